@@ -1,0 +1,1 @@
+"""Conclusions drawn from saved records: intervals, verdicts, claims and the gate."""

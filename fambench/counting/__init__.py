@@ -1,0 +1,1 @@
+"""Operation counts: ours, by operator, and those of the outside counters."""

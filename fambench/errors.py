@@ -1,0 +1,27 @@
+"""The errors that users are meant to read."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class InputError(ValueError):
+    """Wrong usage or input. The message names the cause and the fix; commands exit with 2."""
+
+
+class NotApplicableError(Exception):
+    """The work makes no sense or cannot fit, through no fault of the block. Not a failure."""
+
+
+def unknown_name(kind: str, name: str, known: Iterable[str]) -> InputError:
+    choices = list(known)
+    close = get_close_matches(name.lower(), choices, n=1, cutoff=0.5)
+    hint = f" Did you mean '{close[0]}'?" if close else ""
+    return InputError(f"Unknown {kind} '{name}'.{hint} Choose from: {', '.join(choices)}.")
+
+
+def describe_error(error: BaseException) -> str:
+    """One line for a table cell."""
+    first_line = str(error).strip().partition("\n")[0]
+    if isinstance(error, InputError | NotApplicableError):
+        return first_line
+    return f"{type(error).__name__}: {first_line}".removesuffix(": ")

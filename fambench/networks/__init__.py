@@ -1,0 +1,1 @@
+"""Segmentation networks and the sites at which they take attention blocks."""

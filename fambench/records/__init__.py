@@ -1,0 +1,1 @@
+"""The typed results that every layer passes on. Nothing here imports torch."""

@@ -1,0 +1,1 @@
+"""Tables, figures and pages, built from saved records alone."""

@@ -1,0 +1,1 @@
+"""Clocks, interleaved sampling, peak memory and the machine's ceilings."""

@@ -1,0 +1,1 @@
+"""The training loop, its sampler, its checkpoints and its scores."""

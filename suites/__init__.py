@@ -1,0 +1,1 @@
+"""The shipped suites, installed as fambench.suites."""
