@@ -1,5 +1,7 @@
 """What all records have in common."""
 
+from typing import Literal
+
 from pydantic import BaseModel, ConfigDict
 
 Shape = tuple[int, int, int, int]
@@ -7,6 +9,9 @@ Shape = tuple[int, int, int, int]
 
 Size = tuple[int, int]
 """Height, width."""
+
+Backend = Literal["plain", "compiled", "tuned"]
+Precision = Literal["float32", "bfloat16", "float16"]
 
 
 class Record(BaseModel):
