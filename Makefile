@@ -1,0 +1,40 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: run test lint bench test-faults test-slurm reference
+
+run: .venv/installed
+	$(BIN)/fambench run $(ARGS)
+
+test: lint
+	$(BIN)/pytest -n auto --dist loadfile $(ARGS)
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: .venv/installed-dev
+	$(BIN)/pytest -m target tests/benchmarks $(ARGS)
+
+test-faults: .venv/installed-dev
+	$(BIN)/pytest -m faults $(ARGS)
+
+test-slurm: .venv/installed-dev
+	tests/runs/with_slurm.sh $(BIN)/pytest -m slurm $(ARGS)
+
+reference: .venv/installed
+	$(BIN)/fambench run quick --out reports/reference/quick
+	$(BIN)/fambench run standard --data $(DATA) --out reports/reference/standard
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/installed: pyproject.toml | $(BIN)/python
+	$(BIN)/pip install --editable .
+	touch $@
+
+.venv/installed-dev: pyproject.toml | $(BIN)/python
+	$(BIN)/pip install --editable ".[dev]"
+	touch $@ .venv/installed
