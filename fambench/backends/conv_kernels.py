@@ -1,99 +1,80 @@
 """A 7x7 convolution from a few maps to one, which general libraries run far below their peak.
 
-A band of rows is copied into a zero-padded strip and treated as one long line, so the inner loops
-stay long however narrow the map is. What they compute over the padding columns is discarded.
+Both kernels walk down a band of rows, one vector wide, with seven sums in registers. Each vector
+that they load then serves all seven rows of the filter.
 """
 
 import numpy as np
 from numba import prange
 
-from fambench.backends.jit import helper, kernel
+from fambench.backends.jit import Kernel, helper
+from fambench.backends.lanes import filled, lane_count, lane_sum, load, multiply_add, store
 
 Array = np.ndarray
 SIDE, PAD = 7, 3
-BAND_ELEMENTS = 4096
+BAND_ROWS = 48
+
+
+def band_count(height: int) -> int:
+    return -(-height // BAND_ROWS)
 
 
 @helper
-def _bands(maps: Array) -> tuple[int, int]:
-    rows = max(4, BAND_ELEMENTS // maps.shape[3])
-    return rows, -(-maps.shape[2] // rows)
+def _band(height: int, bands: int, task: int) -> tuple[int, int, int]:
+    """A task's sample, and its first and stop rows."""
+    sample, band = divmod(np.int64(task), bands)
+    return sample, band * height // bands, (band + 1) * height // bands
 
 
-@helper
-def _strip(plane: Array, first: int, stop: int, indent: int) -> Array:
-    """Rows first to stop in one line, PAD zeros after each; rows outside the plane are zeros."""
-    height, width = plane.shape
-    stride = width + PAD
-    strip = np.zeros((stop - first) * stride + SIDE, plane.dtype)
-    for row in range(max(0, first), min(height, stop)):
-        source, target = plane[row], strip[indent + (row - first) * stride :]
-        for i in range(width):
-            target[i] = source[i]
-    return strip
-
-
-@kernel
-def convolve(maps: Array, weight: Array, bias: float, out: Array) -> None:
-    """N x C x H x W maps and a C x 7 x 7 weight to N x H x W."""
+@Kernel
+def convolve(bands: int, maps: Array, weight: Array, bias: float, out: Array) -> None:
+    """N x C x H x W maps and a K x C x 49 weight to N x K x H x W."""
     samples, channels, height, width = maps.shape
-    band_rows, bands = _bands(maps)
-    stride = width + PAD
     for task in prange(samples * bands):
-        n, band = divmod(np.int64(task), bands)
-        first, stop = band * band_rows, min(height, (band + 1) * band_rows)
-        line = _filled((stop - first) * stride, bias, maps)
-        for channel in range(channels):
-            strip = _strip(maps[n, channel], first - PAD, stop + PAD, PAD)
-            for y in range(SIDE):
-                _add_taps(strip[y * stride :], weight[channel, y], line)
-        for row in range(first, stop):
-            source, target = line[(row - first) * stride :], out[n, row]
-            for i in range(width):
-                target[i] = source[i]
+        n, top, bottom = _band(height, bands, task)
+        for k in range(len(weight)):
+            for i in range(0, width, lane_count(maps)):
+                # The sums of output rows row - 3 to row + 3.
+                a = b = c = d = e = f = g = filled(maps, bias)
+                for row in range(max(0, top - PAD), bottom + PAD):
+                    for channel in range(channels if row < height else 0):
+                        taps = weight[k, channel]
+                        for x in range(SIDE):
+                            value = load(maps, (n, channel, row, i + x - PAD))
+                            a = multiply_add(value, taps[6 * SIDE + x], a)
+                            b = multiply_add(value, taps[5 * SIDE + x], b)
+                            c = multiply_add(value, taps[4 * SIDE + x], c)
+                            d = multiply_add(value, taps[3 * SIDE + x], d)
+                            e = multiply_add(value, taps[2 * SIDE + x], e)
+                            f = multiply_add(value, taps[1 * SIDE + x], f)
+                            g = multiply_add(value, taps[0 * SIDE + x], g)
+                    if row - PAD >= top:
+                        store(out, (n, k, row - PAD, i), a)
+                    a, b, c, d, e, f, g = b, c, d, e, f, g, filled(maps, bias)
 
 
-@helper
-def _filled(length: int, value: float, like: Array) -> Array:
-    return np.full(length, value, like.dtype)
-
-
-@helper
-def _add_taps(x: Array, taps: Array, line: Array) -> None:
-    a, b, c, d, e, f, g = taps
-    for i in range(len(line)):
-        left = a * x[i] + b * x[i + 1] + c * x[i + 2] + d * x[i + 3]
-        line[i] += left + e * x[i + 4] + f * x[i + 5] + g * x[i + 6]
-
-
-@kernel
-def weight_gradient(maps: Array, d_out: Array, d_weight: Array) -> None:
+@Kernel
+def weight_gradient(bands: int, maps: Array, d_out: Array, parts: Array) -> None:
+    """Each task's row of `parts` gets its share of the C x 7 x 7 taps' gradient, then the bias's."""
     samples, channels, height, width = maps.shape
-    band_rows, bands = _bands(maps)
-    parts = np.empty((samples * bands, channels, SIDE, SIDE), maps.dtype)
     for task in prange(samples * bands):
-        n, band = divmod(np.int64(task), bands)
-        first, stop = band * band_rows, min(height, (band + 1) * band_rows)
-        incoming = _strip(d_out[n], first, stop, 0)[:-SIDE]
+        n, top, bottom = _band(height, bands, task)
         for channel in range(channels):
-            strip = _strip(maps[n, channel], first - PAD, stop + PAD, PAD)
-            for y in range(SIDE):
-                _correlate(strip[y * (width + PAD) :], incoming, parts[task, channel, y])
-    _sum_first_axis(parts, d_weight)
-
-
-@helper
-def _correlate(x: Array, incoming: Array, taps: Array) -> None:
-    a = b = c = d = e = f = g = x.dtype.type(0)
-    for i in range(len(incoming)):
-        value = incoming[i]
-        a, b, c, d = a + value * x[i], b + value * x[i + 1], c + value * x[i + 2], d + value * x[i + 3]
-        e, f, g = e + value * x[i + 4], f + value * x[i + 5], g + value * x[i + 6]
-    taps[0], taps[1], taps[2], taps[3], taps[4], taps[5], taps[6] = a, b, c, d, e, f, g
-
-
-@helper
-def _sum_first_axis(parts: Array, total: Array) -> None:
-    total[:] = 0
-    for part in parts:
-        total += part
+            for x in range(SIDE):
+                a = b = c = d = e = f = g = d_bias = filled(maps, 0)
+                for i in range(0, width, lane_count(maps)):
+                    # The inputs of rows row - 3 to row + 3.
+                    p = q = r = s = t = u = v = filled(maps, 0)
+                    for row in range(max(0, top - PAD) - PAD, bottom):
+                        p, q, r, s, t, u, v = q, r, s, t, u, v, filled(maps, 0)
+                        if row + PAD < height:
+                            v = load(maps, (n, channel, row + PAD, i + x - PAD))
+                        if row >= top:
+                            d_row = load(d_out, (n, 0, row, i))
+                            a, b = multiply_add(d_row, p, a), multiply_add(d_row, q, b)
+                            c, d = multiply_add(d_row, r, c), multiply_add(d_row, s, d)
+                            e, f = multiply_add(d_row, t, e), multiply_add(d_row, u, f)
+                            g, d_bias = multiply_add(d_row, v, g), d_bias + d_row
+                for y, total in enumerate((a, b, c, d, e, f, g)):
+                    parts[0, task, 0, (channel * SIDE + y) * SIDE + x] = lane_sum(total)
+                parts[0, task, 0, channels * SIDE * SIDE] = lane_sum(d_bias)

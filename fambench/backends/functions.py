@@ -1,92 +1,188 @@
-"""The kernels as differentiable functions on tensors."""
+"""The kernels as differentiable functions on N x C x H x W tensors.
+
+The kernels check no bounds: callers see to it that shapes and precisions agree. Reshaping is done
+in NumPy, where it is several times cheaper and adds no autograd nodes.
+"""
 
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.autograd.function import Function, once_differentiable
 
-from fambench.backends import conv_kernels, gate_kernels
-from fambench.backends.jit import launch
+from fambench.backends import conv_kernels, gate_kernels, pages, pool_kernels
+from fambench.backends.tiles import grid_of, whole_vectors
+
+Array = np.ndarray
+CONVOLUTION_WORK = 8  # an input pixel of the 7x7 convolution costs about this many gated elements
 
 
-class _Kernel(Function):
+def _array(tensor: Tensor) -> Array:
+    return tensor.contiguous().numpy(force=True)
+
+
+def _vectors(tensor: Tensor | None, table: Array) -> Array:
+    """N x length, which is empty for None."""
+    if tensor is None:
+        return np.empty((len(table), 0), table.dtype)
+    return _array(tensor).reshape(len(table), -1)
+
+
+def _table(features: Tensor, channels_last: bool) -> Array:
+    """N x pixels x channels if `channels_last`, else N x channels x pixels. Copies only if it must."""
+    samples, channels, _, _ = features.shape
+    if channels_last:
+        array = features.contiguous(memory_format=torch.channels_last).numpy(force=True)
+        return array.transpose(0, 2, 3, 1).reshape(samples, -1, channels)
+    return _array(features).reshape(samples, channels, -1)
+
+
+def _parts(result: Array, count: int) -> Array:
+    """Room for `count` tiles' parts of an N x K x length result; a lone tile writes it in place."""
+    if count == 1:
+        return result[:, None]
+    samples, kinds, length = result.shape
+    # A load that follows a cut-off store stalls, so the rows are whole vectors.
+    return np.empty((samples, count, kinds, whole_vectors(length)), result.dtype)
+
+
+def _merge(parts: Array, result: Array) -> None:
+    if parts.shape[1] > 1:
+        pool_kernels.merge_parts.serial(parts, result)
+
+
+def _gradient_like(tensor: Tensor | None, vectors: Array) -> tuple[Tensor | None, Array]:
+    """An empty gradient for a gate that may be absent, and its N x 1 x length view."""
+    if tensor is None:
+        return None, vectors[:, None]
+    gradient = tensor.new_empty(tensor.shape)
+    return gradient, gradient.numpy().reshape(len(vectors), 1, -1)
+
+
+class _KernelFunction(Function):
     @classmethod
     def call(cls, *arguments: Any) -> Tensor:
         """Skips autograd's bookkeeping, which costs as much as a small kernel, when it can."""
         return cls.apply(*arguments) if torch.is_grad_enabled() else cls.forward(None, *arguments)
 
 
-class Pool(_Kernel):
-    """The mean and maximum along one axis of N x rows x columns, scaled along it first."""
+class Pool(_KernelFunction):
+    """Mean and maximum of dense features.
+
+    They are N x 2 x C, over pixels; or, given a channel gate, N x 2 x H x W, over gated channels.
+    """
 
     @staticmethod
-    def forward(ctx: Any, table: Tensor, scale: Tensor | None, axis: int) -> Tensor:
-        pooled = table.new_empty(len(table), 2, table.shape[3 - axis])
-        factors = table.new_empty(len(table), 0) if scale is None else scale.contiguous()
-        pool = gate_kernels.pool_rows if axis == 2 else gate_kernels.pool_columns
-        launch(pool, table.numel(), table, factors, pooled)
+    def forward(ctx: Any, features: Tensor, channel_gate: Tensor | None) -> Tensor:
+        channels_last = not features.is_contiguous()
+        of_rows = channels_last == (channel_gate is not None)
+        x = _table(features, channels_last)
+        grid = grid_of(*x.shape[1:])
+        kept = features.shape[1:2] if channel_gate is None else features.shape[2:]
+        result = features.new_empty((len(x), 2, *kept))
+        pooled = result.numpy().reshape(len(x), 2, -1)
+        parts = _parts(pooled, grid[of_rows])
+        pool = pool_kernels.pool_rows if of_rows else pool_kernels.pool_columns
+        pool(x.size, grid, x, _vectors(channel_gate, x), parts)
+        _merge(parts, pooled)
         if ctx:
-            ctx.save_for_backward(table, factors, pooled)
-            ctx.axis = axis
-        return pooled
+            ctx.save_for_backward(features, channel_gate, result)
+            ctx.layout = channels_last, of_rows, grid
+        return result
 
     @staticmethod
     @once_differentiable
-    def backward(ctx: Any, d_pooled: Tensor) -> tuple[Tensor | None, ...]:
-        table, factors, pooled = ctx.saved_tensors
-        d_table, d_factors = torch.empty_like(table), torch.empty_like(factors)
-        rows, columns = gate_kernels.pool_rows_backward, gate_kernels.pool_columns_backward
-        inputs = table, factors, pooled, d_pooled.contiguous()
-        launch(rows if ctx.axis == 2 else columns, table.numel(), *inputs, d_table, d_factors)
-        return d_table, d_factors if factors.numel() else None, None
+    def backward(ctx: Any, d_result: Tensor) -> tuple[Tensor | None, ...]:
+        features, channel_gate, result = ctx.saved_tensors
+        channels_last, of_rows, grid = ctx.layout
+        x = _table(features, channels_last)
+        scale, pooled = _vectors(channel_gate, x), _array(result).reshape(len(x), 2, -1)
+        inputs = grid, of_rows, x, scale, pooled
+
+        ties = result.new_empty((len(x), 1, pooled.shape[2])).numpy()
+        parts = _parts(ties, grid[of_rows])
+        pool_kernels.count_ties(x.size, *inputs, parts)
+        _merge(parts, ties)
+        shares = result.new_empty(pooled.shape).numpy()
+        d_pooled = _array(d_result).reshape(pooled.shape)
+        pool_kernels.share_out.serial(d_pooled, x.shape[1 + of_rows], ties, shares)
+
+        d_features = pages.empty_like(features)
+        d_channel_gate, d_scale = _gradient_like(channel_gate, scale)
+        parts = _parts(d_scale, grid[not of_rows])
+        pool_kernels.pool_backward(
+            x.size, *inputs, shares, _table(d_features, channels_last), parts
+        )
+        _merge(parts, d_scale)
+        return d_features, d_channel_gate
 
 
-class GateBothWays(_Kernel):
-    """N x rows x columns times a gate for each row and one for each column."""
+class ApplyGates(_KernelFunction):
+    """Dense features times an N x C gate, and times an N x 1 x H x W gate if there is one."""
 
     @staticmethod
-    def forward(ctx: Any, table: Tensor, row_gate: Tensor, column_gate: Tensor) -> Tensor:
-        inputs = table, row_gate.contiguous(), column_gate.contiguous()
-        out = torch.empty_like(table)
-        launch(gate_kernels.gate, table.numel(), *inputs, out)
+    def forward(ctx: Any, features: Tensor, channel: Tensor, pixel: Tensor | None) -> Tensor:
+        channels_last = not features.is_contiguous()
+        x, out = _table(features, channels_last), pages.empty_like(features)
+        row_gate, column_gate = (pixel, channel) if channels_last else (channel, pixel)
+        inputs = grid_of(*x.shape[1:]), x, _vectors(row_gate, x), _vectors(column_gate, x)
+        gate_kernels.gate(x.size, *inputs, _table(out, channels_last))
         if ctx:
-            ctx.save_for_backward(*inputs)
+            ctx.save_for_backward(features, row_gate, column_gate)
+            ctx.channels_last = channels_last
         return out
 
     @staticmethod
     @once_differentiable
-    def backward(ctx: Any, d_out: Tensor) -> tuple[Tensor, ...]:
-        inputs = ctx.saved_tensors
-        gradients = tuple(map(torch.empty_like, inputs))
-        launch(gate_kernels.gate_backward, d_out.numel(), *inputs, d_out.contiguous(), *gradients)
-        return gradients
+    def backward(ctx: Any, d_out: Tensor) -> tuple[Tensor | None, ...]:
+        (features, row_gate, column_gate), channels_last = ctx.saved_tensors, ctx.channels_last
+        x, d_features = _table(features, channels_last), pages.empty_like(features)
+        grid, rows, columns = grid_of(*x.shape[1:]), _vectors(row_gate, x), _vectors(column_gate, x)
+        d_row_gate, d_rows = _gradient_like(row_gate, rows)
+        d_column_gate, d_columns = _gradient_like(column_gate, columns)
+        row_parts, column_parts = _parts(d_rows, grid[1]), _parts(d_columns, grid[0])
+        tables = _table(d_out, channels_last), _table(d_features, channels_last)
+        gate_kernels.gate_backward(x.size, grid, x, rows, columns, *tables, row_parts, column_parts)
+        _merge(row_parts, d_rows)
+        _merge(column_parts, d_columns)
+        if channels_last:
+            return d_features, d_column_gate, d_row_gate
+        return d_features, d_row_gate, d_column_gate
 
 
-class MapConvolution(_Kernel):
+class MapConvolution(_KernelFunction):
     """A size-preserving 7x7 convolution to one channel."""
 
     @staticmethod
     def forward(ctx: Any, maps: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-        maps = maps.contiguous()
         if ctx:
             ctx.save_for_backward(maps, weight)
-        return _convolve(maps, weight[0], 0.0 if bias is None else bias.item())
+        return _convolve(maps, _array(weight), 0.0 if bias is None else bias.item())
 
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, d_out: Tensor) -> tuple[Tensor | None, ...]:
         (maps, weight), d_out = ctx.saved_tensors, d_out.contiguous()
         needs_maps, _, needs_bias = ctx.needs_input_grad
-        d_weight, d_maps = weight.new_empty(weight.shape), None
-        launch(conv_kernels.weight_gradient, 8 * maps.numel(), maps, d_out[:, 0], d_weight[0])
+        x, taps, d_maps = _array(maps), _array(weight), None
+        bands, totals = (
+            conv_kernels.band_count(x.shape[2]),
+            np.empty((1, 1, taps.size + 1), x.dtype),
+        )
+        parts = _parts(totals, len(x) * bands)
+        conv_kernels.weight_gradient(CONVOLUTION_WORK * x.size, bands, x, _array(d_out), parts)
+        _merge(parts, totals)
         if needs_maps:
-            planes = [_convolve(d_out, taps, 0.0) for taps in weight[0].flip(1, 2).split(1)]
-            d_maps = planes[0] if len(planes) == 1 else torch.cat(planes, 1)
-        return d_maps, d_weight, d_out.sum().view(1) if needs_bias else None
+            d_maps = _convolve(d_out, taps.swapaxes(0, 1)[:, :, ::-1, ::-1].copy(), 0.0)
+        d_weight = torch.from_numpy(totals[0, 0, :-1].reshape(taps.shape))
+        return d_maps, d_weight, torch.from_numpy(totals[0, 0, -1:]) if needs_bias else None
 
 
-def _convolve(maps: Tensor, weight: Tensor, bias: float) -> Tensor:
-    out = maps.new_empty(len(maps), 1, *maps.shape[2:])
-    launch(conv_kernels.convolve, 8 * maps.numel(), maps, weight.contiguous(), bias, out[:, 0])
+def _convolve(maps: Tensor, taps: Array, bias: float) -> Tensor:
+    x = _array(maps)
+    samples, _, height, width = x.shape
+    out = maps.new_empty((samples, len(taps), height, width))
+    bands, flat = conv_kernels.band_count(height), taps.reshape(*taps.shape[:2], -1)
+    conv_kernels.convolve(CONVOLUTION_WORK * x.size, bands, x, flat, bias, out.numpy())
     return out

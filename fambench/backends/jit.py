@@ -1,48 +1,54 @@
 """How the Numba kernels are compiled and called."""
 
+import zlib
 from collections.abc import Callable
 from functools import cache
+from pathlib import Path
+from types import FunctionType
 from typing import Any
 
 import numba
 import torch
-from llvmlite import ir
-from numba.extending import intrinsic
-from torch import Tensor
 
-# Sums may be reordered, which lets them vectorise. NaN and infinity keep their meaning.
-_OPTIONS: dict[str, Any] = {"fastmath": {"reassoc", "contract"}, "error_model": "numpy"}
-kernel: Any = numba.njit(parallel=True, nogil=True, cache=True, **_OPTIONS)
-helper: Any = numba.njit(**_OPTIONS)
-
-MIN_ELEMENTS_PER_THREAD = 16_384
 KERNEL_DTYPES = (torch.float32, torch.float64)
+MIN_WORK_PER_THREAD = 65_536
+
+helper: Any = numba.njit(error_model="numpy", forceinline=True)
+
+# Numba's cache notices changes to a kernel's own file, but not to the files that it builds on.
+_SHARED_SOURCES = (Path(__file__).with_name(name) for name in ("jit.py", "lanes.py", "tiles.py"))
+_REVISION = zlib.crc32(b"".join(path.read_bytes() for path in _SHARED_SOURCES))
 
 
-@intrinsic
-def maximum(_context: Any, a: Any, b: Any) -> Any:
-    """LLVM's maximum: it passes NaN on, as torch does, and unlike a comparison it vectorises."""
+class Kernel:
+    """A loop over `prange`, run on no more threads than torch may use or its work pays for.
 
-    def emit(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
-        kind = arguments[0].type
-        signature = ir.FunctionType(kind, [kind, kind])
-        function = builder.module.declare_intrinsic("llvm.maximum", [kind], signature)
-        return builder.call(function, arguments)
+    The one-thread form is compiled apart: it compiles and starts several times faster.
+    """
 
-    return a(a, a), emit
+    def __init__(self, function: Callable[..., None]) -> None:
+        self.serial, self.parallel = _compile(function, False), _compile(function, True)
+
+    def __call__(self, work: int, *arguments: object) -> None:
+        threads = min(torch.get_num_threads(), work // MIN_WORK_PER_THREAD)
+        if threads < 2:
+            self.serial(*arguments)
+        else:
+            numba.set_num_threads(min(threads, _start_threads()))
+            self.parallel(*arguments)
+
+
+def _compile(function: Any, parallel: bool) -> Any:
+    # The cache tells functions apart by name, not by options.
+    twin = FunctionType(function.__code__, function.__globals__)
+    twin.__qualname__ = f"{function.__name__}_{'parallel' if parallel else 'serial'}_{_REVISION:x}"
+    return numba.njit(twin, parallel=parallel, nogil=True, cache=True, error_model="numpy")
 
 
 @cache
-def _start_threads() -> None:
-    # Numba shares torch's OpenMP runtime, and resets its thread count on starting.
+def _start_threads() -> int:
+    """Numba shares torch's OpenMP runtime, and resets its thread count on starting."""
     threads = torch.get_num_threads()
     numba.get_num_threads()
     torch.set_num_threads(threads)
-
-
-def launch(function: Callable[..., None], work: int, *arguments: object) -> None:
-    """Call a kernel on tensors, with no more threads than torch may use or `work` pays for."""
-    _start_threads()
-    allowed = min(torch.get_num_threads(), numba.config.NUMBA_NUM_THREADS)  # type: ignore[attr-defined]
-    numba.set_num_threads(max(1, min(allowed, work // MIN_ELEMENTS_PER_THREAD)))
-    function(*[a.detach().numpy() if isinstance(a, Tensor) else a for a in arguments])
+    return numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]

@@ -10,38 +10,52 @@ import torch
 from torch import Tensor, nn
 
 from fambench.attention.primitives import Gate, GateInTurn, MeanMaxPool, mean_max_maps
-from fambench.backends.functions import GateBothWays, MapConvolution, Pool
+from fambench.backends.functions import ApplyGates, MapConvolution, Pool
 from fambench.backends.jit import KERNEL_DTYPES
+from fambench.backends.pages import FRESH_BYTES
 
-# Below this, calling a kernel costs more than the passes that it saves.
-MIN_ELEMENTS = 32_768
+MIN_BYTES_FOR_ONE_GATE = 2 << 20
 
 
-def _suits_kernels(features: Tensor, *gates: Tensor) -> bool:
+def _suits_kernels(features: Tensor) -> bool:
     return (
         features.is_cpu
         and features.dtype in KERNEL_DTYPES
-        and features.numel() >= MIN_ELEMENTS
-        and all(gate.dtype == features.dtype and len(gate) == len(features) for gate in gates)
+        and features.ndim == 4
+        and features.numel() > 0
     )
 
 
-def _as_table(features: Tensor) -> tuple[Tensor, int]:
-    """N x rows x columns without a copy where the layout allows, and the axis of the pixels."""
-    if not features.is_contiguous() and features.is_contiguous(memory_format=torch.channels_last):
-        return features.flatten(2).transpose(1, 2), 1
-    return features.contiguous().flatten(2), 2
+def _fits(gate: Tensor, features: Tensor, shape: tuple[int, ...]) -> bool:
+    """Gates that need broadcasting or promotion, or are simply wrong, are left to torch."""
+    return gate.shape == shape and gate.dtype == features.dtype and gate.is_cpu
 
 
-def _gated(table: Tensor, pixel_axis: int, channel: Tensor, pixel: Tensor, like: Tensor) -> Tensor:
-    if pixel_axis == 2:
-        return GateBothWays.call(table, channel, pixel.flatten(1)).view(like.shape)
-    return GateBothWays.call(table, pixel.flatten(1), channel).transpose(1, 2).view(like.shape)
+def _one_gate_pays(features: Tensor) -> bool:
+    """One product is one pass already. The kernel saves only page faults, and passes backward."""
+    least_bytes = MIN_BYTES_FOR_ONE_GATE if torch.is_grad_enabled() else FRESH_BYTES
+    return features.nbytes >= least_bytes
+
+
+def _dense(features: Tensor) -> Tensor:
+    if features.is_contiguous(memory_format=torch.channels_last):
+        return features
+    return features.contiguous()
+
+
+def _gated(features: Tensor, channel_gate: Tensor, pixel_gate: Tensor | None) -> Tensor:
+    if _suits_kernels(features) and _fits(channel_gate, features, features.shape[:2]):
+        samples, _, height, width = features.shape
+        if pixel_gate is None or _fits(pixel_gate, features, (samples, 1, height, width)):
+            return ApplyGates.call(_dense(features), channel_gate, pixel_gate)
+    refined = features * channel_gate[:, :, None, None]
+    return refined if pixel_gate is None else _times(refined, pixel_gate)
 
 
 def _times(refined: Tensor, pixel_gate: Tensor) -> Tensor:
     """`refined` is ours, so inference may overwrite it."""
-    if torch.is_grad_enabled() or refined.dtype != pixel_gate.dtype:
+    same_size = pixel_gate.shape[2:] == refined.shape[2:] and len(pixel_gate) <= len(refined)
+    if torch.is_grad_enabled() or refined.dtype != pixel_gate.dtype or not same_size:
         return refined * pixel_gate
     return refined.mul_(pixel_gate)
 
@@ -50,8 +64,7 @@ class TunedMeanMaxPool(MeanMaxPool):
     def forward(self, features: Tensor) -> tuple[Tensor, Tensor]:
         if not _suits_kernels(features):
             return super().forward(features)
-        table, pixel_axis = _as_table(features)
-        mean, maximum = Pool.call(table, None, pixel_axis).unbind(1)
+        mean, maximum = Pool.call(_dense(features), None).unbind(1)
         return mean, maximum
 
 
@@ -59,26 +72,20 @@ class TunedGate(Gate):
     def forward(
         self, features: Tensor, channel_gate: Tensor, pixel_gate: Tensor | None = None
     ) -> Tensor:
-        if pixel_gate is None:
-            return features * channel_gate[:, :, None, None]  # one pass already
-        fits = pixel_gate.shape[1:] == (1, *features.shape[2:])
-        fits = fits and channel_gate.shape == features.shape[:2]
-        if fits and _suits_kernels(features, channel_gate, pixel_gate):
-            return _gated(*_as_table(features), channel_gate, pixel_gate, features)
-        return _times(super().forward(features, channel_gate), pixel_gate)
+        if pixel_gate is None and not _one_gate_pays(features):
+            return features * channel_gate[:, :, None, None]
+        return _gated(features, channel_gate, pixel_gate)
 
 
 class TunedGateInTurn(GateInTurn):
     def forward(
         self, features: Tensor, channel_gate: Tensor, pixel_gate_of: Callable[[Tensor], Tensor]
     ) -> Tensor:
-        if channel_gate.shape != features.shape[:2] or not _suits_kernels(features, channel_gate):
-            refined = features * channel_gate[:, :, None, None]
-            return _times(refined, pixel_gate_of(mean_max_maps(refined)))
-        table, pixel_axis = _as_table(features)
-        maps = Pool.call(table, channel_gate, 3 - pixel_axis).unflatten(2, features.shape[2:])
-        pixel_gate = pixel_gate_of(maps).to(features.dtype).expand_as(maps[:, :1])
-        return _gated(table, pixel_axis, channel_gate, pixel_gate, features)
+        if _suits_kernels(features) and _fits(channel_gate, features, features.shape[:2]):
+            features = _dense(features)
+            return _gated(features, channel_gate, pixel_gate_of(Pool.call(features, channel_gate)))
+        refined = features * channel_gate[:, :, None, None]
+        return _times(refined, pixel_gate_of(mean_max_maps(refined)))
 
 
 class TunedMapConv2d(nn.Conv2d):
