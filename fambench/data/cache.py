@@ -38,15 +38,23 @@ def prepare(
     path: Path | None, size: Size, reading: Reading | None = None, progress: Progress | None = None
 ) -> PreparedData:
     """The data at `path`, or the phantom, at `size`. `progress` gets slices done and in all."""
-    reading = reading or Reading()
+    reading = reading or Reading.model_validate({})
     source = phantom_source() if path is None else file_source(path, reading)
     slices = sum(scan.length for scan in source.scans)
     if slices > MAX_SLICES:
-        raise InputError(f"{path} has {slices:,} slices, over the limit of {MAX_SLICES:,}.")
-    # The name stays out of the key, so that renaming a folder reruns no training.
+        raise InputError(
+            f"{path} has {slices:,} slices, over the limit of {MAX_SLICES:,}. Use a part of it."
+        )
+    # The name and the notes stay out of the key, so that renaming a folder reruns no training.
     key = key_of(source.content_key, size, reading, code_version("data"))
-    folder = cache_folder() / "data" / f"{key}-{key_of(source.name)[:8]}"
-    folder.parent.mkdir(parents=True, exist_ok=True)
+    folder = cache_folder() / "data" / f"{key}-{key_of(source.name, source.notes())[:8]}"
+    try:
+        folder.parent.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(
+            f"The cache {folder.parent} cannot be made ({error.strerror}). "
+            "Set FAMBENCH_CACHE to a folder that you can write to."
+        ) from error
     with FileLock(folder.with_suffix(".lock")):
         if not _is_whole(PreparedData(folder)):
             shutil.rmtree(folder, ignore_errors=True)
@@ -63,7 +71,8 @@ def prepare(
 def _is_whole(data: PreparedData) -> bool:
     """The summary is written last."""
     try:
-        return all(len(data.plane(name)) == len(data.patient) for name in PLANES)
+        arrays = [data.patient, data.positive, *map(data.plane, PLANES)]
+        return data.examples.is_file() and all(len(a) == data.summary.slices for a in arrays)
     except (OSError, ValueError, EOFError):
         return False
 
@@ -118,7 +127,16 @@ def _summarize(key: str, source: Source, size: Size, tally: Tally) -> DataSummar
             f"In {source.name}, most lesion masks cover over half of their image. They may be "
             "inverted, or be images: lesions must be non-zero on a background of 0."
         )
-    notes = sorted(source.notes)
+    notes = source.notes()
+    if totals["lesion_in_lungs"] < totals["lesion"] / 2:
+        if source.has_lung_masks:
+            raise InputError(
+                f"In {source.name}, most lesion pixels lie outside the lung masks, where the "
+                "image is blanked. Make them non-zero over lungs and lesions, or remove them."
+            )
+        notes.append("The automatic lung masks, and so the prior, miss most lesion pixels.")
+    if totals["lungless"]:
+        notes.append(f"In {totals['lungless']} slice(s) with a lesion the lung mask is empty.")
     if totals["vanished"]:
         notes.append(
             f"In {totals['vanished']} slice(s) the lesion is too small to show at "

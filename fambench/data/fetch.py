@@ -51,7 +51,10 @@ def fetch(download: Download, folder: Path, progress: Any = False) -> None:
                 f"{url} does not match its SHA-256 checksum, so it was not kept. Try again."
             ) from error
         except OSError as error:
-            raise InputError(f"{url} could not be downloaded: {error}") from error
+            raise InputError(
+                f"{url} could not be downloaded into {folder} ({error}). "
+                "Check the connection and the folder, and try again."
+            ) from error
         _unpack(Path(archive), folder / Path(name).stem)
 
 

@@ -1,13 +1,14 @@
 """Finding the images under a path, and pairing each with its masks, scan and patient."""
 
-import json
 import os
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
 
-from fambench.data import names
+from fambench.data import ids, names
+from fambench.data.dataset_json import with_label_meanings
+from fambench.data.files import reading
 from fambench.data.source import Case, Listing
 from fambench.data.tables import Table, manifest_cases, read_table
 from fambench.errors import InputError
@@ -26,48 +27,67 @@ def find_cases(path: Path) -> Listing:
     if path.is_file():
         return _from_manifest_file(path)
     files = _visible_files(path)
-    csvs = [file for file in files if "/" not in file and file.lower().endswith(".csv")]
+    csvs = [file for file in files if "/" not in file and file.lower().endswith((".csv", ".tsv"))]
     tables = [table for file in csvs if (table := read_table(path / file))]
     manifests = [table for table in tables if _lists_mask_files(table)]
+    indexes = [table for table in tables if table.columns & {"patient", "scan"}]
     pictures = [f for f in files if f.lower().endswith(names.SLICE_SUFFIXES) or names.is_volume(f)]
     if len(manifests) > 1:
         listed = " and ".join(table.path.name for table in manifests)
         raise InputError(f"{path} holds several manifests, {listed}. Give --data the one to use.")
     if manifests:
-        return _from_manifest(manifests[0])
+        listing = _from_manifest(manifests[0], [t for t in indexes if t is not manifests[0]])
+        root, used = path.resolve(), {file for case in listing.cases for file in case.files()}
+        roles = (names.parse_name(Path(f)).role for f in pictures if root / f not in used)
+        if unlisted := sum(role == "image" for role in roles):
+            listing.notes.append(f"Left out: {unlisted} image(s) that the manifest does not list.")
+        return listing
     if not pictures:
         raise _nothing_readable(path, files)
-    indexes = [table for table in tables if table.columns & {"patient", "scan"}]
-    listing = _pair(path, pictures, ids_from_names=not indexes)
-    cases = _with_indexed_ids(listing.cases, indexes) if indexes else listing.cases
-    return _with_label_meanings(replace(listing, cases=_with_default_ids(cases)), path)
+    listing = _pair(path, pictures, indexes)
+    if unread := sum(file.lower().endswith(names.UNREAD_SUFFIXES) for file in files):
+        listing.notes.append(f"Left out: {unread} file(s) in formats that fambench does not read.")
+    if unused := len(csvs) - len(indexes):
+        listing.notes.append(f"Left out: {unused} CSV file(s) that pair no image with a patient.")
+    return with_label_meanings(listing, path / "dataset.json")
 
 
 def _from_manifest_file(path: Path) -> Listing:
-    if _is_dicom(path):
-        raise InputError(f"{path}: {DICOM_HINT}")
+    _refuse_dicom(path.parent, [path.name])
     if path.suffix.lower() not in (".csv", ".tsv", ".txt"):
         raise InputError(f"{path} is one file. Give the data's folder, or a CSV manifest.")
     table = read_table(path)
-    if not table or "lesion" not in table.columns:
+    if not table or not table.columns >= {"image", "lesion"}:
         raise InputError(
             f"{path} has no header with the columns image and mask. "
             "Add one; lung, scan and patient are optional."
         )
-    return _from_manifest(table)
+    return _from_manifest(table, [])
 
 
-def _from_manifest(table: Table) -> Listing:
+def _from_manifest(table: Table, indexes: list[Table]) -> Listing:
     if not table.rows:
         raise InputError(f"{table.path} has a header but no rows. List one image on each line.")
-    cases = _with_default_ids(manifest_cases(table))
-    return Listing(cases, ["The files were taken from a CSV manifest."])
+    cases, notes = manifest_cases(table), ["The files were taken from a CSV manifest."]
+    if table.ignored:
+        notes.append(f"The manifest's columns {table.ignored} were not used.")
+    if table.columns & {"patient", "scan"}:
+        return Listing(ids.completed(cases, notes), notes)
+    root = os.path.commonpath([Path(case.image).parent for case in cases])
+    named = {c: names.parse_name(Path(c.image).relative_to(root)) for c in cases}
+    return Listing(_with_ids(named, indexes, notes), notes)
+
+
+def _with_ids(named: dict[Case, names.Name], indexes: list[Table], notes: list[str]) -> list[Case]:
+    cases = ids.from_indexes(named, indexes) if indexes else ids.from_names(named, notes)
+    return ids.completed(cases, notes)
 
 
 def _lists_mask_files(table: Table) -> bool:
     """A column called label may as well hold classes."""
     suffixes = names.SLICE_SUFFIXES + names.VOLUME_SUFFIXES
-    return any(row.get("lesion", "").lower().endswith(suffixes) for row in table.rows.values())
+    masks = (row.get("lesion", "") for row in table.rows.values())
+    return "image" in table.columns and any(mask.lower().endswith(suffixes) for mask in masks)
 
 
 def _visible_files(root: Path) -> list[str]:
@@ -81,21 +101,24 @@ def _visible_files(root: Path) -> list[str]:
     return sorted(found, key=str.lower)
 
 
-def _is_dicom(path: Path) -> bool:
-    with path.open("rb") as file:
-        return path.suffix.lower() == ".dcm" or file.read(132)[128:] == b"DICM"
+def _refuse_dicom(root: Path, files: list[str]) -> None:
+    others = [
+        f for f in files if not f.lower().endswith(names.SLICE_SUFFIXES + names.VOLUME_SUFFIXES)
+    ]
+    for path in (root / file for file in others[:100]):
+        with reading(str(path)), path.open("rb") as file:
+            if path.suffix.lower() == ".dcm" or file.read(132)[128:] == b"DICM":
+                raise InputError(f"{path}: {DICOM_HINT}")
 
 
 def _nothing_readable(root: Path, files: list[str]) -> InputError:
-    for file in files[:100]:
-        if _is_dicom(root / file):
-            return InputError(f"{root / file}: {DICOM_HINT}")
-        if file.lower().endswith(".zip"):
-            return InputError(f"{root / file} is an archive. Unpack it into a folder of its name.")
+    _refuse_dicom(root, files)
+    if archive := next((f for f in files if f.lower().endswith((".zip", ".tar", ".tar.gz"))), None):
+        return InputError(f"{root / archive} is an archive. Unpack it into a folder of its name.")
     return InputError(f"{root} holds no PNG, JPEG, TIFF or NIfTI files. {LAYOUT_HINT}")
 
 
-def _pair(root: Path, files: list[str], ids_from_names: bool) -> Listing:
+def _pair(root: Path, files: list[str], indexes: list[Table]) -> Listing:
     by_role: dict[str, dict[str, names.Name]] = defaultdict(dict)
     for file in files:
         name = names.parse_name(Path(file))
@@ -104,9 +127,7 @@ def _pair(root: Path, files: list[str], ids_from_names: bool) -> Listing:
     combined = bool(by_role["combined"]) and not by_role["lesion"]
     images, lesions = by_role["image"], by_role["combined" if combined else "lesion"]
     if not images or not lesions:
-        others = [file for file in _visible_files(root) if file.lower().endswith(".dcm")]
-        if others:
-            raise InputError(f"{root / others[0]}: {DICOM_HINT}")
+        _refuse_dicom(root, _visible_files(root))
         raise InputError(f"{root} has no {'lesion masks' if images else 'images'}. {LAYOUT_HINT}")
     images = _without_channel_suffix(root, images, lesions)
     by_stem = len({name.stem for name in images.values()}) == len(images)
@@ -117,16 +138,15 @@ def _pair(root: Path, files: list[str], ids_from_names: bool) -> Listing:
     _require_partners(root, lesion_of, image_of, "image", "Add the image")
     if lung_of:
         _require_partners(root, image_of, lung_of, "lung mask", "Give all images one")
-    ids = _ids_from_names(images, notes) if ids_from_names else {}
-    cases = [
+    named = {
         Case(
             str(root / file),
             str(root / lesion_of[key]),
             str(root / lung_of[key]) if lung_of else None,
-            *ids.get(file, ()),
-        )
+        ): images[file]
         for key, file in image_of.items()
-    ]
+    }
+    cases = _with_ids(named, indexes, notes)
     if not combined:
         return Listing(cases, notes)
     notes.append("In the combined masks, 1 and 2 are read as lung and 3 as lesion.")
@@ -182,81 +202,3 @@ def _require_partners(
             f"{root / alone[0]} has no {partner} of the same name{more}. "
             f"{fix}, or move the file out of the folder."
         )
-
-
-def _ids_from_names(
-    images: dict[str, names.Name], notes: list[str]
-) -> dict[str, tuple[str | None, str | None]]:
-    """Each image's scan and patient, where its folders or its name give them."""
-    all_folders = Counter(folder for name in images.values() for folder in set(name.folders))
-    telling = {folder for folder, count in all_folders.items() if count < len(images)}
-    if any(map(names.is_grouping, telling)):
-        notes.append("Folders such as train and test were pooled; fambench makes its own split.")
-    folders = {
-        file: [f for f in name.folders if f in telling and not names.is_grouping(f)]
-        for file, name in images.items()
-    }
-    scans = {
-        file: name.stem if names.is_volume(file) else names.scan_in_slice_name(name.stem)
-        for file, name in images.items()
-    }
-    if all(folders.values()):
-        notes.append("Each subfolder is taken to be one patient.")
-        return {file: ("/".join(path), names.patient_of_scan(path[0])) for file, path in folders.items()}
-    if all(scans.values()):
-        notes.append("Scans and patients were told apart by the files' names.")
-        return {file: (scan, None) for file, scan in scans.items()}
-    return {}
-
-
-def _with_indexed_ids(cases: list[Case], tables: list[Table]) -> list[Case]:
-    rows: dict[str, list[tuple[Table, int]]] = defaultdict(list)
-    for table in tables:
-        for line in table.rows:
-            rows[names.stem_of(table.cell(line, "image") or "")].append((table, line))
-    indexed = []
-    for case in cases:
-        matches = rows[names.stem_of(case.image)]
-        if len(matches) > 1:
-            tail = case.image.replace("\\", "/").lower()
-            matches = [m for m in matches if tail.endswith(f"/{m[0].rows[m[1]]['image'].lower()}")]
-        if len(matches) != 1:
-            raise InputError(
-                f"{tables[0].path} must list {case.image} exactly once, to give its patient. "
-                "Add or remove a row."
-            )
-        table, line = matches[0]
-        indexed.append(replace(case, scan=table.cell(line, "scan"), patient=table.cell(line, "patient")))
-    return indexed
-
-
-def _with_default_ids(cases: list[Case]) -> list[Case]:
-    """A scan without a patient is its own patient, and the reverse."""
-    completed = []
-    for case in cases:
-        scan = case.scan or (names.stem_of(case.image) if names.is_volume(case.image) else None)
-        patient = case.patient or (names.patient_of_scan(scan.lower()) if scan else None)
-        # P01 and p01 are one person, who must not land on both sides of a split.
-        patient = patient and patient.casefold()
-        completed.append(replace(case, scan=scan or patient, patient=patient))
-    return completed
-
-
-def _with_label_meanings(listing: Listing, root: Path) -> Listing:
-    """nnU-Net's and the Decathlon's dataset.json may say that some labels are lungs."""
-    path = root / "dataset.json"
-    if not path.is_file():
-        return listing
-    try:
-        labels = json.loads(path.read_bytes()).get("labels", {})
-        pairs = [(k, v) if k.isdigit() else (v, k) for k, v in labels.items()]
-        meaning = {int(value): name for value, name in pairs if not isinstance(value, list)}
-    except (ValueError, AttributeError, TypeError) as error:
-        raise InputError(f"{path} cannot be read ({error}). Repair or remove it.") from error
-    is_lung = re.compile(r"(?i)((left|right|l|r)[ _-]?)?lungs?([ _-]?(left|right|l|r))?").fullmatch
-    lungs = [value for value, name in meaning.items() if is_lung(name)]
-    lesions = [value for value in meaning if value and value not in lungs]
-    if not lungs:
-        return listing
-    note = f"By dataset.json, labels {lungs} are lung and {lesions} are lesion."
-    return Listing(listing.cases, [*listing.notes, note], lesions, lungs)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import PurePath
 
 SLICE_SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp")
+UNREAD_SUFFIXES = (".dcm", ".mha", ".mhd", ".nrrd", ".npy", ".h5", ".hdr", ".gif", ".webp")
 VOLUME_SUFFIXES = (".nii.gz", ".nii")
 
 _MASK = r"(?:mask|label|seg|segmentation|annotation|gt|ground_?truth)s?"
@@ -13,9 +14,16 @@ ROLE_WORDS = {
     "combined": rf"lungs?_and_(?:infection|lesion)s?(?:_?{_MASK})?",
     "lung": rf"lungs?(?:_?{_MASK})?|{_MASK}_lungs?",
     "lesion": rf"(?:infection|lesion)s?(?:_?{_MASK})?|{_MASK}(?:_?(?:tr|ts|infection|lesion))?",
-    "image": r"(?:image|img|scan|slice|frame|volume|ct)s?(?:tr|ts)?|ct_(?:scan|image)s?"
-    r"|covid_19_ct_seg_20cases",
+    "image": r"(?:image|imaging|img|im|scan|slice|frame|volume|ct)s?(?:_?(?:tr|ts))?"
+    r"|ct_(?:scan|image)s?|covid_19_ct_seg_20cases",
 }
+# "lung_001" is the name of a case, so only the plainest words count as prefixes.
+_ROLE_PREFIXES = {
+    "lung": rf"lungs?_{_MASK}",
+    "lesion": rf"(?:(?:infection|lesion)_)?{_MASK}",
+    "image": "image|img|volume|ct",
+}
+_PATIENT = re.compile(r"(?:patient|subject|sub|pt|p|radiopaedia)_?\d+(?![^_])")
 _GROUPINGS = re.compile(
     r"train(ing)?|val(id(ation)?)?|test(ing)?|pos(itive)?|neg(ative)?|normal|healthy|covid(_?19)?"
     r"|non_?covid|data|raw|(fold|part|batch|set)_?\d+"
@@ -51,14 +59,24 @@ def parse_name(relative: PurePath) -> Name:
         if folder:
             folders.append(folder)
     stem = _KAGGLE_INFIXES.sub("", stem_of(relative.name))
-    for affix_role, words in ROLE_WORDS.items():
-        # "lung_001" is the name of a case, so only the plainest words count as prefixes.
-        prefix = {"lesion": _MASK, "image": "image|img|volume"}.get(affix_role, f"lung_{_MASK}")
-        bare = re.sub(rf"(?:^|_)(?:{words})$|^(?:{prefix})_?(?=\d)|^(?:{prefix})_", "", stem)
-        if bare != stem and (role in (None, affix_role) or affix_role != "lung" or role == "lesion"):
-            stem, role = bare, role if role and affix_role != "lung" else affix_role
-            break
-    return Name(role or "image", tuple(folders), stem)
+    for mask_role in ("combined", "lung", "lesion"):
+        bare = _without_affix(stem, mask_role)
+        if bare == stem:
+            continue
+        # A mask's suffix outweighs an image folder, and "lung" outweighs a mask folder.
+        is_suffix = stem.startswith(bare)
+        if role is None or (role == "image" and is_suffix) or role == "lesion":
+            role = mask_role
+        stem = bare
+        break
+    # Masks often keep their image's name whole, as in img_001_mask.
+    return Name(role or "image", tuple(folders), _without_affix(stem, "image"))
+
+
+def _without_affix(stem: str, role: str) -> str:
+    stem = re.sub(rf"(?:^|_)(?:{ROLE_WORDS[role]})$", "", stem)
+    prefix = _ROLE_PREFIXES.get(role)
+    return re.sub(rf"^(?:{prefix})(?:_|(?=\d))", "", stem) if prefix else stem
 
 
 def is_grouping(folder: str) -> bool:
@@ -71,10 +89,10 @@ def scan_in_slice_name(stem: str) -> str | None:
     return next((m[1] for pattern in patterns if (m := re.fullmatch(pattern, stem))), None)
 
 
-def patient_of_scan(scan: str) -> str:
-    """Two patients of the paper's data set have two scans each; other scans stand alone."""
-    match = re.match(r"radiopaedia_\d+", _KAGGLE_INFIXES.sub("", scan))
-    return match[0] if match else scan
+def patient_in(name: str) -> str | None:
+    """The patient that a name starts with, as in patient_3_scan_2 or radiopaedia_10_85902_1."""
+    match = _PATIENT.match(_KAGGLE_INFIXES.sub("", _words(name)))
+    return match[0] if match else None
 
 
 def _words(name: str) -> str:

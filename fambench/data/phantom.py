@@ -35,7 +35,7 @@ def phantom_slice(patient: int, index: int) -> Slice:
     lung &= _ellipse(0.08, -0.2, 0.26, 0.3) > 1  # the heart
 
     has_lesions = random.random() < 0.65
-    depth = _lesion_depth(random, lung, random.integers(1, 5) if has_lesions else 0)
+    depth = _lesion_depth(random, lung, int(random.integers(1, 5)) if has_lesions else 0)
     lesion = (depth > 0) & lung
     haze = contrast * random.uniform(0.7, 1.3) * np.clip(0.5 + 3 * depth, 0, 1)
     inside = healthy + 25 * _Y + 6 * _smooth_noise(random, 4)

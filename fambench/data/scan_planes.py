@@ -50,7 +50,7 @@ def full_slices(scan: Scan, threshold: float | None) -> Iterator[FullSlice]:
         histograms = [prior.lung_histogram(image, lung) for image, _, lung, _ in sample.values()]
         threshold = prior.adaptive_threshold(np.sum(histograms, axis=0))
     for index in range(scan.length):
-        image, lesion, lung, supplied = sample.pop(index, None) or with_lungs(index)
+        image, lesion, lung, supplied = sample.pop(index) if index in sample else with_lungs(index)
         yield FullSlice(image, lesion, lung, supplied, prior.prior_stages(image, lung, threshold))
 
 

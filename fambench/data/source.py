@@ -54,5 +54,5 @@ class Source:
     has_scan_ids: bool
     has_lung_masks: bool
     synthetic: bool = False
-    # Readers add to this as they meet things that the user should know.
-    notes: set[str] = field(default_factory=set)
+    # What the user should know. It grows as the scans are read.
+    notes: Callable[[], list[str]] = list

@@ -33,6 +33,7 @@ class Tally:
             # In millionths, since a sum of floats would depend on the threads' order.
             "lung_ppm": round(1e6 * count(full.lung) / full.lung.size),
             "mostly_lesion": int(lesion > full.lesion.size / 2),
+            "lungless": int(lesion > 0 and not full.lung.any()),
             "vanished": int(lesion > 0 and not (masks & LESION_BIT).any()),
         }
         for name, guess in (("prior", used), ("fixed_prior", fixed)):
@@ -51,7 +52,7 @@ class Tally:
         return 2 * totals[f"{guess}_hits"] / (totals[guess] + totals["lesion"])
 
     def save_examples(self, path: Path) -> None:
-        arrays = {}
+        arrays: dict[str, np.ndarray] = {}
         for number, (*_, full) in enumerate(self._examples):
             planes = {"image": full.image, "lesion": full.lesion, "lung": full.lung}
             planes |= vars(full.stages)
