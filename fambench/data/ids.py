@@ -3,6 +3,7 @@
 import unicodedata
 from collections import Counter, defaultdict
 from dataclasses import replace
+from functools import lru_cache
 
 from fambench.data import names
 from fambench.data.source import Case
@@ -19,7 +20,7 @@ def from_names(named: dict[Case, names.Name], notes: list[str]) -> list[Case]:
     if any(map(names.is_grouping, telling)):
         notes.append("Folders such as train and test were pooled; fambench makes its own split.")
     folders = [
-        [folder for folder in name.folders if folder in telling and not names.is_grouping(folder)]
+        tuple(f for f in name.folders if f in telling and not names.is_grouping(f))
         for name in named.values()
     ]
     scans = [
@@ -44,7 +45,7 @@ def from_names(named: dict[Case, names.Name], notes: list[str]) -> list[Case]:
     return list(named)
 
 
-def _patient_of_folders(path: list[str]) -> str:
+def _patient_of_folders(path: tuple[str, ...]) -> str:
     for depth, folder in enumerate(path):
         if patient := names.patient_in(folder):
             return "/".join([*path[:depth], patient])
@@ -95,6 +96,7 @@ def completed(cases: list[Case], notes: list[str]) -> list[Case]:
     return whole
 
 
+@lru_cache(maxsize=1024)  # so that a scan's slices share one string
 def _as_seen(name: str | None) -> str | None:
     """Ids that read alike are one person's, who must not land on both sides of a split."""
     if name is None:

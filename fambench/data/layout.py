@@ -44,7 +44,7 @@ def find_cases(path: Path) -> Listing:
         return listing
     if not pictures:
         raise _nothing_readable(path, files)
-    listing = _pair(path, pictures, indexes)
+    listing = _from_folders(path, pictures, indexes)
     if unread := sum(file.lower().endswith(names.UNREAD_SUFFIXES) for file in files):
         listing.notes.append(f"Left out: {unread} file(s) in formats that fambench does not read.")
     if unused := len(csvs) - len(indexes):
@@ -118,12 +118,23 @@ def _nothing_readable(root: Path, files: list[str]) -> InputError:
     return InputError(f"{root} holds no PNG, JPEG, TIFF or NIfTI files. {LAYOUT_HINT}")
 
 
-def _pair(root: Path, files: list[str], indexes: list[Table]) -> Listing:
+def _from_folders(root: Path, files: list[str], indexes: list[Table]) -> Listing:
+    notes: list[str] = []
+    named, combined = _pair(root, files, notes)
+    cases = _with_ids(named, indexes, notes)
+    if not combined:
+        return Listing(cases, notes)
+    notes.append("In the combined masks, 1 and 2 are read as lung and 3 as lesion.")
+    return Listing(cases, notes, lesion_labels=[3], lung_labels=[1, 2])
+
+
+def _pair(root: Path, files: list[str], notes: list[str]) -> tuple[dict[Case, names.Name], bool]:
+    """Each case with its image's name, and whether its mask holds the lungs too."""
     by_role: dict[str, dict[str, names.Name]] = defaultdict(dict)
     for file in files:
         name = names.parse_name(Path(file))
         by_role[name.role][file] = name
-    notes = _set_aside_non_cases(by_role["image"], by_role["lesion"])
+    notes += _set_aside_non_cases(by_role["image"], by_role["lesion"])
     combined = bool(by_role["combined"]) and not by_role["lesion"]
     images, lesions = by_role["image"], by_role["combined" if combined else "lesion"]
     if not images or not lesions:
@@ -134,6 +145,8 @@ def _pair(root: Path, files: list[str], indexes: list[Table]) -> Listing:
     image_of, lesion_of, lung_of = (
         _keyed(root, group, by_stem) for group in (images, lesions, by_role["lung"])
     )
+    # The masks' parsed names would otherwise set the peak memory for a large data set.
+    del by_role, lesions
     _require_partners(root, image_of, lesion_of, "lesion mask", "Add it, blank if need be")
     _require_partners(root, lesion_of, image_of, "image", "Add the image")
     if lung_of:
@@ -146,11 +159,7 @@ def _pair(root: Path, files: list[str], indexes: list[Table]) -> Listing:
         ): images[file]
         for key, file in image_of.items()
     }
-    cases = _with_ids(named, indexes, notes)
-    if not combined:
-        return Listing(cases, notes)
-    notes.append("In the combined masks, 1 and 2 are read as lung and 3 as lesion.")
-    return Listing(cases, notes, lesion_labels=[3], lung_labels=[1, 2])
+    return named, combined
 
 
 def _set_aside_non_cases(images: dict[str, names.Name], masks: dict[str, names.Name]) -> list[str]:

@@ -1,6 +1,7 @@
 """What the name of a file, and of its folders, says about it."""
 
 import re
+import sys
 from dataclasses import dataclass
 from pathlib import PurePath
 
@@ -86,7 +87,9 @@ def is_grouping(folder: str) -> bool:
 
 def scan_in_slice_name(stem: str) -> str | None:
     patterns = r"(.+?)_?(?:_z|slice)_?\d+", r"((?:patient|subject|case|pt|p)_?\d+)_\d+"
-    return next((m[1] for pattern in patterns if (m := re.fullmatch(pattern, stem))), None)
+    return next(
+        (sys.intern(m[1]) for pattern in patterns if (m := re.fullmatch(pattern, stem))), None
+    )
 
 
 def patient_in(name: str) -> str | None:

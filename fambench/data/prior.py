@@ -63,6 +63,22 @@ class PriorStages:
 def prior_stages(image: np.ndarray, lung: np.ndarray, threshold: float) -> PriorStages:
     window = window_for(image.shape)
     bright = ((image > int(threshold)) & lung).view(np.uint8)
+    filtered = _medians(bright, window)
+    return PriorStages(bright, filtered, _depth_map(filtered, window))
+
+
+def prior_support(image: np.ndarray, lung: np.ndarray, threshold: float) -> np.ndarray:
+    """Where the prior is above 0. An opening commutes with that test, so no distance is needed."""
+    window = window_for(image.shape)
+    filtered = _medians(((image > int(threshold)) & lung).view(np.uint8), window)
+    if filtered.all():
+        return np.zeros(image.shape, bool)
+    return cv2.morphologyEx(filtered, cv2.MORPH_OPEN, np.ones((window, window), np.uint8)).view(
+        bool
+    )
+
+
+def _medians(bright: np.ndarray, window: int) -> np.ndarray:
     # A median commutes with a threshold, so each pass is a majority vote: one box filter.
     filtered = bright.copy()
     depth = cv2.CV_8U if window * window < 256 else cv2.CV_16U
@@ -73,7 +89,7 @@ def prior_stages(image: np.ndarray, lung: np.ndarray, threshold: float) -> Prior
             region, depth, (window, window), normalize=False, borderType=cv2.BORDER_REPLICATE
         )
         np.greater(votes, window * window // 2, out=region.view(bool))
-    return PriorStages(bright, filtered, _depth_map(filtered, window))
+    return filtered
 
 
 def _box_around(mask: np.ndarray, margin: int) -> tuple[slice, slice]:

@@ -24,7 +24,7 @@ class Tally:
 
     def add(self, index: int, full: FullSlice, masks: np.ndarray) -> None:
         count = np.count_nonzero
-        fixed = prior.prior_stages(full.image, full.lung, prior.RELEASED_THRESHOLD).prior > 0
+        fixed = prior.prior_support(full.image, full.lung, prior.RELEASED_THRESHOLD)
         used = full.stages.prior > 0
         lesion = int(count(full.lesion))
         totals = {

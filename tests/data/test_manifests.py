@@ -38,7 +38,7 @@ def with_manifest(root, text):
         CLEAN.replace("P0", "p0", 1),
         CLEAN.replace("P1", '"P1, Jo"'),
         CLEAN.replace(HEADER, "Image Path,label_file,Patient No."),
-        CLEAN.replace("P1", "P\u00a01\u200b", 1).replace("P1", "P 1"),
+        CLEAN.replace("P1", "P1\u00a0b\u200b", 1).replace("P1\n", "P1 b\n"),
         CLEAN.replace("\n", ",\n").replace("patient,", "patient,lung"),
         "Our cases\n\n" + CLEAN,
         "\n".join([HEADER, *reversed(ROWS)]),

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from fambench.data.prior import adaptive_threshold, shape_prior, window_for
+from fambench.data.prior import adaptive_threshold, prior_support, shape_prior, window_for
 from fambench.errors import InputError
 from tests.data.recipe import released_prior
 from tests.data.samples import IMAGES, LESIONS, LUNGS, load, save, white
@@ -33,6 +33,7 @@ def test_it_is_the_median_filter_recipe(seed, shape_and_window, threshold):
     image, lung = (255 * coarse + random.normal(0, 20, shape)).clip(0, 255).astype("u1"), lung > 0.3
     expected = released_prior(image, lung, threshold, window)
     np.testing.assert_allclose(shape_prior(image, lung, threshold), expected, rtol=0, atol=1e-6)
+    np.testing.assert_array_equal(prior_support(image, lung, threshold), expected > 0)
 
 
 def test_windows_of_over_255_votes_do_not_overflow():
