@@ -55,7 +55,7 @@ def convolve(bands: int, maps: Array, weight: Array, bias: float, out: Array) ->
 
 @Kernel
 def weight_gradient(bands: int, maps: Array, d_out: Array, parts: Array) -> None:
-    """Each task's row of `parts` gets its share of the C x 7 x 7 taps' gradient, then the bias's."""
+    """Each task's part holds the gradient of the C x 7 x 7 taps, then that of the bias."""
     samples, channels, height, width = maps.shape
     for task in prange(samples * bands):
         n, top, bottom = _band(height, bands, task)

@@ -30,7 +30,7 @@ def _vectors(tensor: Tensor | None, table: Array) -> Array:
 
 
 def _table(features: Tensor, channels_last: bool) -> Array:
-    """N x pixels x channels if `channels_last`, else N x channels x pixels. Copies only if it must."""
+    """N x pixels x channels, or N x channels x pixels. It is a view if the layout agrees."""
     samples, channels, _, _ = features.shape
     if channels_last:
         array = features.contiguous(memory_format=torch.channels_last).numpy(force=True)
