@@ -1,1 +1,167 @@
-"""API."""
+"""`run` and `load`: whole runs from Python. The commands are built on the same steps."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from fambench.records.results import Results
+from fambench.records.suite import Suite
+from fambench.runs.folder import RunFolder
+from fambench.runs.progress import Progress
+from fambench.runs.store import Note
+from fambench.runs.suite import Settings, laid_over, read_settings, validated
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+    from fambench.runs.runner import PlannedRun
+
+
+@dataclass(frozen=True)
+class Run:
+    """A run's records. Each table has the columns of the CSV with its name."""
+
+    results: Results
+    folder: Path
+
+    @cached_property
+    def _frames(self) -> dict[str, "DataFrame"]:
+        from pandas import DataFrame
+
+        from fambench.analysis.findings import Findings
+        from fambench.analysis.rows import all_rows
+
+        return {name: DataFrame(rows) for name, rows in all_rows(Findings(self.results)).items()}
+
+    table2 = property(lambda self: self._frames["table2"])
+    table3 = property(lambda self: self._frames["table3"])
+    leaderboard = property(lambda self: self._frames["leaderboard"])
+    timings = property(lambda self: self._frames["timings"])
+    runs = property(lambda self: self._frames["runs"])
+
+    @property
+    def report(self) -> Path:
+        return self.folder / "report.html"
+
+    @property
+    def failures(self) -> list[str]:
+        return [f"{cell}: {hole.reason}" for cell, hole in self.results.failures()]
+
+    def __repr__(self) -> str:
+        return f"Run({len(self.results.cells)} cells, {len(self.failures)} failed, report at {self.report})"
+
+
+def load(folder: str | Path) -> Run:
+    """A saved run, finished or not. Needs no torch."""
+    saved = RunFolder.at(Path(folder))
+    return Run(saved.load(), saved.path)
+
+
+def run(
+    suite: str | Path = "quick",
+    *,
+    attention: Any = (),
+    networks: Any = None,
+    data: str | Path | None = None,
+    only: str | Sequence[str] | None = None,
+    seeds: int | None = None,
+    steps: int | None = None,
+    backend: str | None = None,
+    settings: Settings | None = None,
+    device: str = "auto",
+    devices: Sequence[str | int] | None = None,
+    jobs: int | None = None,
+    executor: str = "local",
+    out: str | Path | None = None,
+    quiet: bool = False,
+) -> Run:
+    """As `fambench run`. `attention` also takes classes, functions, and a dict of them by name.
+
+    `settings` is laid over the suite, as in `{"train": {"batch": 8}}`. A cell that fails raises
+    nothing: see `Run.failures`.
+    """
+    chosen = {"data": data, "only": only, "seeds": seeds, "steps": steps, "backend": backend}
+    resolved = resolve_suite(suite, attention, networks, settings or {}, **chosen)
+    given = {"attention": attention, "networks": networks, **chosen, "settings": settings}
+    arguments = [repr(Path(suite).name), *(f"{k}={_shown(v)}" for k, v in given.items() if v)]
+    folder = RunFolder(Path(out or Path("reports", resolved.name)))
+    with Progress(quiet) as progress:
+        where = device, devices and list(map(str, devices)), jobs, executor
+        planned = plan(resolved, f"fambench.run({', '.join(arguments)})", progress, *where)
+        return carry_out(planned, folder, progress)
+
+
+def _shown(value: Any) -> str:
+    """An argument as it could be typed again, without folders."""
+    if isinstance(value, dict):
+        return f"{{{', '.join(f'{key!r}: {_shown(item)}' for key, item in value.items())}}}"
+    if isinstance(value, list | tuple):
+        return f"[{', '.join(map(_shown, value))}]"
+    if isinstance(value, str | Path):
+        return repr(Path(value).name if Path(value).is_absolute() else str(value))
+    return (
+        repr(value) if isinstance(value, int | float | None) else getattr(value, "__name__", "...")
+    )
+
+
+def _specs(given: Any) -> list[Any]:
+    if isinstance(given, dict) and "spec" not in given:
+        return [{"spec": spec, "name": name} for name, spec in given.items()]
+    is_several = isinstance(given, Iterable) and not (
+        isinstance(given, str | dict) or callable(given)
+    )
+    return list(given) if is_several else [given]
+
+
+def resolve_suite(
+    suite: str | Path,
+    attention: Any,
+    networks: Any,
+    settings: Settings,
+    *,
+    data: str | Path | None,
+    only: str | Sequence[str] | None,
+    seeds: int | None,
+    steps: int | None,
+    backend: str | None,
+) -> Suite:
+    def given(**values: Any) -> Settings:
+        return {key: value for key, value in values.items() if value is not None}
+
+    if isinstance(only, str):
+        only = [part.strip().lower() for part in only.split(",") if part.strip()]
+    overrides = given(networks=networks and _specs(networks), only=only, backend=backend)
+    overrides["data"] = given(path=None if data is None else str(data))
+    overrides["train"] = given(seeds=seeds, steps=steps, backend=backend)
+    merged = laid_over(laid_over(read_settings(suite), settings), overrides)
+    resolved = validated(merged, Path(suite).name)
+    return resolved.model_copy(update={"blocks": [*resolved.blocks, *_specs(attention)]})
+
+
+def plan(suite: Suite, command: str, progress: Progress, *where: Any) -> "PlannedRun":
+    """`where` is the device, the devices, the number of jobs and the executor."""
+    from fambench.runs.placement import place
+    from fambench.runs.runner import plan_run
+
+    return plan_run(suite, place(suite, *where), command, progress)
+
+
+def carry_out(
+    planned: "PlannedRun", folder: RunFolder, progress: Progress, wait: bool = True
+) -> Run:
+    from fambench.runs.runner import execute
+
+    with folder.claimed():
+        folder.begin(planned.plan)
+        execute(planned, folder.store, progress, wait)
+        return write_report(folder, progress.note)
+
+
+def write_report(folder: RunFolder, note: Note, target: RunFolder | None = None) -> Run:
+    from fambench.report.build import report_files
+
+    results, target = folder.load(note), target or folder
+    target.write(report_files(results, folder.store.read_arrays))
+    return Run(results, target.path)

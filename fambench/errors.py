@@ -12,6 +12,10 @@ class NotApplicableError(Exception):
     """The work makes no sense or cannot fit, through no fault of the block. Not a failure."""
 
 
+class StorageError(Exception):
+    """The run folder cannot be written. This stops the run, and is no cell's fault."""
+
+
 def unknown_name(kind: str, name: str, known: Iterable[str]) -> InputError:
     choices = list(known)
     close = get_close_matches(name.lower(), choices, n=1, cutoff=0.5)

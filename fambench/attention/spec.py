@@ -1,50 +1,118 @@
-"""A block as the user names it: where it comes from, its options and its display name."""
+"""A block as the user names it, and how it is called."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
-from importlib import import_module
-from typing import Any
+import inspect
+import re
+from importlib.metadata import entry_points
+from typing import Any, ClassVar
 
+import torch
 from torch import nn
+from torch.nn.parameter import is_lazy
 
-from fambench.errors import unknown_name
+from fambench.attention.prior_input import call_block, takes_prior
+from fambench.errors import InputError, unknown_name
+from fambench.loading import sources
+from fambench.loading.spec import Spec, shareable_options
 
-BUILT_IN = {
-    "se": "se:SE",
-    "cbam": "cbam:CBAM",
-    "fam": "fam:FAM",
-    "fam-released": "fam:ReleasedFAM",
-}
+ENTRY_POINT_GROUP = "fambench.attention"
 NARROWED_MIN_HIDDEN = 4
+# A parameter with a default is given the channel count only if its name says that it wants it.
+CHANNELS = re.compile(
+    r"((in|out|input|output|num|n|gate|embed)_?)?"
+    r"(c|c1|c2|ch|chs|chans?|channels?|planes|dim|features|feats?|filters)(_?(in|out))?"
+    r"|inp|oup|d_model",
+    re.IGNORECASE,
+)
 
 
-@dataclass(frozen=True)
-class BlockSpec:
-    name: str
-    source: str | Callable[..., nn.Module]
-    options: dict[str, Any] = field(default_factory=dict)
+class BlockSpec(Spec):
+    kind = "attention block"
+    built_in: ClassVar = {"none": "torch.nn:Identity"} | {
+        name: f"fambench.attention.{place}"
+        for name, place in {
+            "se": "se:SE",
+            "cbam": "cbam:CBAM",
+            "fam": "fam:FAM",
+            "fam-released": "fam:ReleasedFAM",
+            "eca": "eca:ECA",
+            "scse": "scse:SCSE",
+            "coordinate": "coordinate:CoordinateAttention",
+            "simam": "simam:SimAM",
+            "global-context": "global_context:GlobalContext",
+            "triplet": "triplet:TripletAttention",
+            "selective-kernel": "selective_kernel:SelectiveKernel",
+            "non-local": "non_local:NonLocal",
+            "criss-cross": "criss_cross:CrissCross",
+            "dual": "dual:DualAttention",
+        }.items()
+    }
 
     @classmethod
-    def parse(cls, spec: "str | Callable[..., nn.Module] | BlockSpec") -> "BlockSpec":
-        if isinstance(spec, BlockSpec):
-            return spec
-        if callable(spec):
-            return cls(spec.__name__, spec)
-        name = {"senet": "se"}.get(spec.lower(), spec.lower())
-        if name != "none" and name not in BUILT_IN:
-            raise unknown_name("attention block", spec, ["none", *BUILT_IN])
-        return cls(name, name)
+    def known_names(cls) -> list[str]:
+        return [*cls.built_in, *sorted(entry_points(group=ENTRY_POINT_GROUP).names)]
 
     @property
     def is_none(self) -> bool:
         return self.source == "none"
 
+    def load(self, source: str) -> sources.Factory:
+        if source.startswith("timm:"):
+            return _timm_block(source.removeprefix("timm:"))
+        if ":" not in source:
+            source = entry_points(group=ENTRY_POINT_GROUP)[source].value
+        return sources.load(source)
+
     def build(self, channels: int, narrowed: bool = False) -> nn.Module:
-        if callable(self.source):
-            return self.source(channels, **self.options)
-        if self.is_none:
-            return nn.Identity()
-        module, name = BUILT_IN[self.source].split(":")
-        factory = getattr(import_module(f"fambench.attention.{module}"), name)
-        defaults = {"min_hidden": NARROWED_MIN_HIDDEN} if narrowed else {}
-        return factory(channels, **defaults | self.options)
+        positional, named = self._channel_parameters()
+        keywords = dict.fromkeys(named, channels) | self._options(narrowed)
+        block = self.factory(*[channels] * positional, **keywords)
+        if not isinstance(block, nn.Module):
+            raise InputError(f"{self.name} returned {type(block).__name__}, not an nn.Module.")
+        if any(map(is_lazy, [*block.parameters(), *block.buffers()])):
+            features, prior = torch.zeros(2, channels, 32, 32), torch.zeros(2, 1, 32, 32)
+            with torch.no_grad():
+                call_block(block.eval(), features, prior if takes_prior(block) else None)
+            block.train()
+        return block
+
+    def resolved_options(self, narrowed: bool = False) -> dict[str, Any]:
+        """Every option that the block is built with, its defaults included."""
+        positional, named = self._channel_parameters()
+        defaults = {
+            name: parameter.default
+            for name, parameter in list(self.parameters().items())[positional:]
+            if parameter.default is not parameter.empty and name not in named
+        }
+        return shareable_options(defaults | self._options(narrowed))
+
+    def _options(self, narrowed: bool) -> dict[str, Any]:
+        """A hidden width of 1 is dead in half of all starts, so narrowed built-ins get more."""
+        own = self.parameters().get("min_hidden") if narrowed and self.is_built_in else None
+        return ({"min_hidden": max(own.default, NARROWED_MIN_HIDDEN)} if own else {}) | self.options
+
+    def _channel_parameters(self) -> tuple[bool, list[str]]:
+        """Whether the channel count goes first, and the names that it also goes by."""
+        free = [p for name, p in self.parameters().items() if name not in self.options]
+        if not free or getattr(self.factory, "__init__", None) is nn.Module.__init__:
+            return False, []
+        first = free[0]
+        goes_first = (
+            first.name == next(iter(self.parameters()))
+            and first.kind not in (first.KEYWORD_ONLY, first.VAR_KEYWORD)
+            and (first.default is first.empty or bool(CHANNELS.fullmatch(first.name)))
+        )
+        others = [p for p in free[goes_first:] if CHANNELS.fullmatch(p.name)]
+        required = [p.name for p in others if p.default is p.empty]
+        return goes_first, required or [p.name for p in others[: not goes_first]]
+
+
+def timm_names() -> list[str]:
+    """timm has no list of its attention names but the chain of comparisons in `get_attn`."""
+    lookup = sources.load("timm.layers:get_attn")
+    return re.findall(r"attn_type == ['\"](\w+)['\"]", inspect.getsource(lookup))
+
+
+def _timm_block(name: str) -> sources.Factory:
+    if name.lower() not in timm_names():
+        raise unknown_name("timm attention", name, timm_names())
+    return sources.load("timm.layers:get_attn")(name)

@@ -1,1 +1,44 @@
-"""Commands."""
+"""The commands. Each imports what it needs when it runs, so that --help is instant."""
+
+import signal
+import sys
+from typing import Annotated
+
+import typer
+
+from fambench import __version__
+from fambench.cli import data, measure, run, saved
+from fambench.errors import InputError, StorageError
+
+app = typer.Typer(
+    help="Counts, times and trains attention blocks, and says whether they are worth their cost.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for command in (run.run, measure.count, measure.time, measure.check, saved.report, saved.compare):
+    app.command()(command)
+app.command("list")(measure.list_names)
+app.add_typer(data.app, name="data")
+
+
+@app.callback(invoke_without_command=True)
+def _options(
+    version: Annotated[bool, typer.Option("--version", help="Show the version.")] = False,
+) -> None:
+    if version:
+        print(f"fambench {__version__}")
+        raise typer.Exit
+
+
+def main() -> None:
+    signal.signal(
+        signal.SIGTERM, lambda number, _: sys.exit(128 + number)
+    )  # unwinds, as Ctrl-C does
+    try:
+        app(prog_name="fambench")
+    except (InputError, StorageError, OSError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(2)

@@ -38,7 +38,7 @@ def prepare(
     path: Path | None, size: Size, reading: Reading | None = None, progress: Progress | None = None
 ) -> PreparedData:
     """The data at `path`, or the phantom, at `size`. `progress` gets slices done and in all."""
-    reading = reading or Reading.model_validate({})
+    reading = reading or Reading()
     source = phantom_source() if path is None else file_source(path, reading)
     slices = sum(scan.length for scan in source.scans)
     if slices > MAX_SLICES:

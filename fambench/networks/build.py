@@ -12,7 +12,7 @@ from fambench.networks.spec import NetworkSpec
 
 
 def build_network(
-    network: str | NetworkSpec,
+    network: str | Callable[..., nn.Module] | NetworkSpec,
     attention: str | Callable[..., nn.Module] | BlockSpec | None = "none",
     width: float = 1.0,
     *,

@@ -53,6 +53,10 @@ class Backbone(nn.Module):
     input_channels = 1
     size_multiple = 1
     min_side = 32  # leaves BatchNorm more than one value at the deepest level, at batch 1
+    untrainable_because: str | None = None
+
+    def sites(self) -> dict[str, Site]:
+        return {name: module for name, module in self.named_modules() if isinstance(module, Site)}
 
 
 class SegmentationNetwork(nn.Module):
@@ -66,8 +70,7 @@ class SegmentationNetwork(nn.Module):
         self.prior_is_input = False
 
     def sites(self) -> dict[str, Site]:
-        modules = self.backbone.named_modules()
-        return {name: module for name, module in modules if isinstance(module, Site)}
+        return self.backbone.sites()
 
     @property
     def needs_prior(self) -> bool:
@@ -86,8 +89,8 @@ class SegmentationNetwork(nn.Module):
             raise InputError(f"The image must be N x 1 x H x W, not {tuple(image.shape)}.")
         height, width = map(int, image.shape[2:])
         if prior is not None:
-            prior = self._pad(fit_prior(prior, image, self.feed.resize))
-        image = self._pad(image).expand(-1, self.backbone.input_channels, -1, -1)
+            prior = self.pad(fit_prior(prior, image, self.feed.resize))
+        image = self.pad(image).expand(-1, self.backbone.input_channels, -1, -1)
         self.feed.load(prior)
         try:
             if self.prior_is_input:
@@ -98,7 +101,7 @@ class SegmentationNetwork(nn.Module):
         # A user's classifier has no map to crop; it can still be counted and timed.
         return logits[..., :height, :width] if logits.ndim == 4 else logits
 
-    def _pad(self, maps: Tensor) -> Tensor:
+    def pad(self, maps: Tensor) -> Tensor:
         multiple, least = self.backbone.size_multiple, self.backbone.min_side
         sides = map(int, maps.shape[2:])
         bottom, right = (max(-side % multiple, least - side) for side in sides)

@@ -20,3 +20,14 @@ class Record(BaseModel):
 
 def shape_text(shape: tuple[int, ...]) -> str:
     return "x".join(map(str, shape))
+
+
+class Hole(Record):
+    """Why there is no figure."""
+
+    status: Literal["failed", "out of memory", "not applicable", "missing"]
+    reason: str
+
+    @property
+    def is_failure(self) -> bool:
+        return self.status in ("failed", "out of memory")

@@ -14,8 +14,8 @@ class Reading(Record):
     """How files become arrays."""
 
     intensity: Intensity = "auto"
-    lesion_labels: list[int] | None = Field(None, min_length=1)
-    prior_threshold: float | None = Field(None, ge=0, le=255)
+    lesion_labels: list[int] | None = Field(default=None, min_length=1)
+    prior_threshold: float | None = Field(default=None, ge=0, le=255)
 
 
 class DataSummary(Record):

@@ -24,5 +24,9 @@ def code_version(*parts: str) -> str:
     """A hash of our own source: each part is a subpackage, or one file such as "a/b.py"."""
     paths = [PACKAGE / part for part in parts]
     return source_version(
-        *(file for path in paths for file in (sorted(path.glob("*.py")) if path.is_dir() else [path]))
+        *(
+            file
+            for path in paths
+            for file in (sorted(path.glob("*.py")) if path.is_dir() else [path])
+        )
     )

@@ -1,0 +1,120 @@
+"""A run's records, indexed and compared. Tables, figures and claims all read from here."""
+
+from functools import cached_property
+
+from fambench.analysis import paper
+from fambench.analysis.accuracy import TrainedRow, floor_scores, trained_rows
+from fambench.analysis.differences import Difference, Pair, paired_difference
+from fambench.analysis.latency import site_estimate
+from fambench.records.base import Hole, Shape
+from fambench.records.counts import Counted
+from fambench.records.results import BASELINE, Cell, Described, Environment, Results
+from fambench.records.timing import Ceilings, Interval, SiteTimings, TimingGroup, tuned_variant
+
+
+class Findings:
+    def __init__(self, results: Results) -> None:
+        self.results = results
+        self.suite, self.data = results.suite, results.data
+        self.blocks = {block.name: block for block in results.blocks}
+        self.networks = {network.name: network for network in results.networks}
+        self.attention = [name for name in self.blocks if name != BASELINE]
+        self.block_counts = {str(cell.block): cell for cell in results.of_kind("count-block")}
+        self.network_counts = {
+            (str(cell.network), str(cell.block)): cell for cell in results.of_kind("count-network")
+        }
+        # The first workload of each is the one that the tables lead with.
+        self.block_timing = next(iter(results.of_kind("time-blocks")), None)
+        self.network_timings = {str(c.network): c for c in results.of_kind("time-network")[::-1]}
+        self.site_cells = results.of_kind("time-sites")
+        self.ceilings = next((c.result(Ceilings) for c in results.of_kind("ceilings")), None)
+        self.trained = trained_rows(results)
+        self.floors = floor_scores(results)
+        self.trained_networks = list(dict.fromkeys(network for network, _ in self.trained))
+        self.trained_names = list(dict.fromkeys(name for _, name in self.trained))
+
+    def counted(self, network: str, block: str) -> Counted | None:
+        cell = self.network_counts.get((network, block))
+        return cell.result(Counted) if cell else None
+
+    def added(self, network: str, block: str, quantity: str) -> int | None:
+        """Exactly what the block adds to the network without attention."""
+        ours, bare = self.counted(network, block), self.counted(network, BASELINE)
+        if not (ours and bare):
+            return None
+        return int(getattr(ours.counts, quantity) - getattr(bare.counts, quantity))
+
+    def network_group(self, network: str) -> TimingGroup | None:
+        cell = self.network_timings.get(network)
+        return cell.result(TimingGroup) if cell else None
+
+    def site_cell(self, image: Shape | None = None) -> Cell | None:
+        at = (c for c in self.site_cells if c.workload and image in (None, c.workload.shape))
+        return next(at, None)
+
+    def estimated_ms(
+        self, network: str, block: str, image: Shape | None = None, tuned: bool = False
+    ) -> Interval | Hole | None:
+        cell = self.site_cell(image)
+        sites = cell.result(SiteTimings) if cell else None
+        if sites is None or block == BASELINE:
+            return cell.hole if cell else None
+        variant = tuned_variant(block) if tuned else block
+        return site_estimate(sites, network, variant, self.blocks[block].takes_prior)
+
+    def standard(self, name: str, among: dict[str, Described] | None = None) -> str | None:
+        """The name under which a built-in with default options appears in this run."""
+        described = (self.blocks if among is None else among).values()
+        return next((each.name for each in described if each.standard_name == name), None)
+
+    def printed(self, network: str, block: str) -> paper.Printed | None:
+        key = self.networks[network].standard_name, self.blocks[block].standard_name
+        return paper.TABLE3.get((str(key[0]), str(key[1])))
+
+    def pairs(self, name: str, baseline: str, networks: list[str] | None = None) -> list[Pair]:
+        keys = (((n, name), (n, baseline)) for n in networks or self.trained_networks)
+        return [
+            (self.trained[a], self.trained[b]) for a, b in keys if {a, b} <= self.trained.keys()
+        ]
+
+    @cached_property
+    def comparisons(self) -> int:
+        """Each row against no attention in each network and overall; controls against theirs too."""
+        controls = len(self.trained_names) - len(self.blocks)
+        scopes = len(self.trained_networks) + (len(self.trained_networks) > 1)
+        return max(
+            1, scopes * (len(self.trained_names) - 1) + controls * len(self.trained_networks)
+        )
+
+    def gain(self, name: str, network: str | None = None, baseline: str = BASELINE) -> Difference:
+        """In DSC, in one network or averaged over all."""
+        if not self.data:
+            return Difference(None, reason="nothing was trained")
+        pairs = self.pairs(name, baseline, [network] if network else None)
+        return paired_difference(pairs, self.data, self.comparisons)
+
+    def row(self, network: str, name: str) -> TrainedRow | None:
+        return self.trained.get((network, name))
+
+    def environment_of(self, *cells: Cell | None) -> Environment:
+        """Cells may have run on a cluster, and not on the machine that planned them."""
+        found = (cell.outcome.environment for cell in cells if cell and cell.outcome)
+        return next(filter(None, found), self.results.environment)
+
+    @cached_property
+    def timing_environment(self) -> Environment:
+        return self.environment_of(self.block_timing, *self.network_timings.values())
+
+    @cached_property
+    def training_environment(self) -> Environment:
+        return self.environment_of(*self.results.of_kind("train"))
+
+    @property
+    def dsc_kind(self) -> str | None:
+        return self.data and ("mean over patients" if self.data.patients else "pooled")
+
+    @property
+    def data_label(self) -> str | None:
+        if not self.data:
+            return None
+        return "synthetic phantom" if self.data.synthetic else self.data.name

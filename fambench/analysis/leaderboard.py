@@ -1,0 +1,92 @@
+"""What each block costs and gains, averaged over the networks."""
+
+from dataclasses import dataclass, replace
+
+from fambench.analysis.accuracy import mean_of
+from fambench.analysis.differences import Difference
+from fambench.analysis.findings import Findings
+from fambench.records.base import Shape
+from fambench.records.results import BASELINE
+from fambench.records.timing import Interval, SiteTimings, TimingGroup
+
+
+@dataclass(frozen=True)
+class Entry:
+    block: str
+    added_params: float | None
+    added_operations: float | None
+    is_lower_bound: bool
+    added_ms: float | None  # with the shape prior, for a block that takes it
+    prior_ms: float | None
+    peak_bytes: int | None
+    gain: Difference
+    is_pareto: bool = False
+
+
+@dataclass(frozen=True)
+class Leaderboard:
+    """Ranked by gain. Times are always those of full-width networks."""
+
+    entries: list[Entry]
+    time_is_estimate: bool
+    time_shape: Shape | None
+
+
+def leaderboard(findings: Findings) -> Leaderboard:
+    groups = [findings.network_group(network) for network in findings.networks]
+    whole = [group for group in groups if group and group.width == 1]
+    is_measured = bool(whole) and len(whole) == len(groups)
+    site_cell = findings.site_cell()
+    source = whole[0] if is_measured else site_cell.result(SiteTimings) if site_cell else None
+    workload = whole[0].workload if is_measured else site_cell.workload if site_cell else None
+    prior_ms = source.prior_ms if source else None
+    entries = [_entry(findings, block, is_measured, prior_ms) for block in findings.attention]
+    entries.sort(key=lambda entry: (entry.gain.value is None, -(entry.gain.value or 0)))
+    points = {e.block: (e.added_ms, e.gain.value) for e in entries}
+    front = pareto_front(
+        {b: (x, y) for b, (x, y) in points.items() if x is not None and y is not None}
+    )
+    entries = [replace(entry, is_pareto=entry.block in front) for entry in entries]
+    return Leaderboard(entries, not is_measured, workload.shape if workload else None)
+
+
+def pareto_front(points: dict[str, tuple[float, float]]) -> set[str]:
+    """Those that nothing beats on both cost and gain, not even leaving attention out."""
+    rivals = [(0.0, 0.0), *points.values()]
+    return {
+        name
+        for name, (cost, gain) in points.items()
+        if not any(c <= cost and g >= gain and (c, g) != (cost, gain) for c, g in rivals)
+    }
+
+
+def _entry(findings: Findings, block: str, is_measured: bool, prior_ms: float | None) -> Entry:
+    networks = list(findings.networks)
+    prior_ms = prior_ms if findings.blocks[block].takes_prior else None
+    added_ms = _mean_of_all([_added_ms(findings, n, block, is_measured) for n in networks])
+    alone = findings.block_timing.result(TimingGroup) if findings.block_timing else None
+    counted = filter(None, (findings.counted(network, block) for network in networks))
+    return Entry(
+        block=block,
+        added_params=_mean_of_all([findings.added(n, block, "params") for n in networks]),
+        added_operations=_mean_of_all([findings.added(n, block, "operations") for n in networks]),
+        is_lower_bound=any(each.counts.is_lower_bound for each in counted),
+        added_ms=None if added_ms is None else added_ms + (prior_ms or 0),
+        prior_ms=prior_ms,
+        peak_bytes=alone.peak_bytes.get(block) if alone else None,
+        gain=findings.gain(block),
+    )
+
+
+def _added_ms(findings: Findings, network: str, block: str, is_measured: bool) -> float | None:
+    if is_measured:
+        group = findings.network_group(network)
+        is_timed = group and group.timings and group.has(block, BASELINE)
+        return group.timings.added_ms(block, BASELINE).value if is_timed else None  # type: ignore[union-attr]
+    estimate = findings.estimated_ms(network, block)
+    return estimate.value if isinstance(estimate, Interval) else None
+
+
+def _mean_of_all(values: list[float | None] | list[int | None]) -> float | None:
+    """A mean without its dearest network would flatter the block."""
+    return None if None in values else mean_of(values)

@@ -1,0 +1,40 @@
+"""The selective kernel unit (Li et al., 2019): a softmax picks between two receptive fields.
+
+In the paper it replaces a convolution; here it is added at a site, so it brings two of its own.
+The BatchNorm on the pooled descriptor is left out, since it cannot train at batch 1. Where 32
+groups do not divide the channels, their greatest common divisor is used.
+"""
+
+from math import gcd
+
+import torch
+from torch import Tensor, nn
+
+from fambench.attention.gates import hidden_width
+
+
+class SelectiveKernel(nn.Module):
+    def __init__(
+        self, channels: int, reduction: int = 16, min_hidden: int = 32, groups: int = 32
+    ) -> None:
+        super().__init__()
+        hidden, groups = hidden_width(channels, reduction, min_hidden), gcd(groups, channels)
+        self.branches = nn.ModuleList(
+            nn.Sequential(
+                nn.Conv2d(channels, channels, 3, 1, dilation, dilation, groups, bias=False),
+                nn.BatchNorm2d(channels),
+                nn.ReLU(),
+            )
+            for dilation in (1, 2)
+        )
+        self.select = nn.Sequential(
+            nn.Linear(channels, hidden, bias=False),
+            nn.ReLU(),
+            nn.Linear(hidden, 2 * channels, bias=False),
+        )
+
+    def forward(self, features: Tensor) -> Tensor:
+        near, far = (branch(features) for branch in self.branches)
+        logits = self.select((near + far).mean((2, 3)))
+        weights = torch.stack(logits.chunk(2, 1)).softmax(0)[..., None, None]
+        return near * weights[0] + far * weights[1]

@@ -1,0 +1,85 @@
+"""`fambench data inspect` and `fambench data fetch`."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option, Typer
+
+from fambench.cli import options
+from fambench.errors import InputError, unknown_name
+
+app = Typer(help="Inspect or download CT data.", no_args_is_help=True, rich_markup_mode=None)
+
+
+@app.command()
+def inspect(
+    path: Annotated[Path, Argument(help="A data folder, or a CSV manifest.")],
+    json: options.Json = False,
+    out: Annotated[
+        Path | None,
+        Option(metavar="DIR", help="For the contact sheet: reports/data/NAME by default."),
+    ] = None,
+    intensity: options.Intensity = None,
+    lesion_labels: options.LesionLabels = None,
+    prior_threshold: options.PriorThreshold = None,
+) -> None:
+    """Print Table 1, and draw a contact sheet."""
+    import numpy as np
+
+    from fambench.cli.output import show, show_json
+    from fambench.data.cache import prepare
+    from fambench.data.splits import make_splits
+    from fambench.report.build import picture_bytes
+    from fambench.report.cases import prior_stages
+    from fambench.report.style import styled
+    from fambench.report.training_tables import table1
+    from fambench.runs.folder import RunFolder
+    from fambench.runs.progress import Progress
+    from fambench.runs.suite import load_suite
+
+    suite = load_suite(
+        "quick", {"data": options.reading_settings(intensity, lesion_labels, prior_threshold)}
+    )
+    with Progress() as progress:
+        data = prepare(path, suite.train.size, suite.data.reading, progress.preparing)
+    summary = data.summary
+    try:
+        splits, obstacle = [split.summary for split in make_splits(data)], None
+    except InputError as error:
+        splits, obstacle = [], str(error)
+    sheet = (out or Path("reports", "data", summary.name)) / "contact-sheet.png"
+    if out or not json:
+        with styled(), np.load(data.examples) as examples:
+            picture = picture_bytes(prior_stages(summary.name, dict(examples)), "png")
+        RunFolder(sheet.parent).add({sheet.name: picture})
+    if json:
+        extra = {
+            "splits": [split.model_dump() for split in splits],
+            "cannot_train_because": obstacle,
+        }
+        show_json(summary.model_dump(mode="json", exclude={"key", "size"}) | extra)
+        return
+    by_slice = "There are no patient ids, so training splits by slice and gives no verdict."
+    show(
+        table1(summary, splits),
+        None if summary.patients else by_slice,
+        obstacle,
+        f"Contact sheet: {sheet}",
+    )
+
+
+@app.command()
+def fetch(
+    name: Annotated[str, Argument(help="covid20: the paper's data set.")],
+    out: Annotated[Path | None, Option(metavar="DIR", help="data/NAME by default.")] = None,
+) -> None:
+    """Download a data set, with checksums."""
+    from fambench.data import fetch as downloads
+
+    if name.lower() not in downloads.DOWNLOADS:
+        raise unknown_name("data set", name, downloads.DOWNLOADS)
+    download, folder = downloads.DOWNLOADS[name.lower()], out or Path("data", name.lower())
+    print(download.terms, flush=True)
+    downloads.fetch(download, folder, progress=sys.stderr.isatty())
+    print(f"Done. Train on it with: fambench run --data {folder}")

@@ -1,0 +1,76 @@
+"""Options that several commands share."""
+
+import re
+import shlex
+import sys
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from fambench.errors import InputError
+
+SPEC_HELP = (
+    "A built-in name, timm:NAME, file.py:Class or package.module:Class; add ,key=value for options."
+)
+GATE_HELP = "Also gate {}, failing where it is significantly worse by more than this, such as {}."
+
+Specs = Annotated[list[str], Argument(metavar="SPEC...", help=SPEC_HELP)]
+Networks = Annotated[
+    list[str] | None,
+    Option("--network", metavar="SPEC", help="A built-in network or file.py:factory. Repeatable."),
+]
+Device = Annotated[str, Option(help="auto, cpu, cuda or cuda:N.")]
+Backend = Annotated[str | None, Option(help="plain (the default), compiled or tuned.")]
+Json = Annotated[bool, Option("--json", help="Print JSON.")]
+Shape = Annotated[
+    str | None,
+    Option(
+        metavar="NxCxHxW", help="1x16x652x752 by default; with --network, the image: 1x1x672x752."
+    ),
+]
+Width = Annotated[float, Option(help="The networks' width multiplier.")]
+Intensity = Annotated[
+    str | None, Option(help="How grey values are stored, where that is ambiguous.")
+]
+LesionLabels = Annotated[str | None, Option(metavar="1,2", help="Mask labels that are lesion.")]
+PriorThreshold = Annotated[
+    float | None, Option(help="A fixed grey level, such as the authors' 70.")
+]
+CountTolerance = Annotated[
+    str, Option(metavar="SHARE", help="Growth allowed in parameters and operations.")
+]
+TimeTolerance = Annotated[str | None, Option(metavar="SHARE", help=GATE_HELP.format("time", "10%"))]
+MemoryTolerance = Annotated[
+    str | None, Option(metavar="SHARE", help=GATE_HELP.format("peak memory", "5%"))
+]
+DscTolerance = Annotated[str | None, Option(metavar="SHARE", help=GATE_HELP.format("DSC", "0.01"))]
+
+
+def reading_settings(
+    intensity: str | None, labels: str | None, threshold: float | None
+) -> dict[str, Any]:
+    given = {
+        "intensity": intensity,
+        "lesion_labels": labels and labels.split(","),
+        "prior_threshold": threshold,
+    }
+    return {key: value for key, value in given.items() if value is not None}
+
+
+def share(text: str | None) -> float | None:
+    """A bare 5 could mean 5% or 500%, and would leave a gate open without anyone noticing."""
+    if text is None:
+        return None
+    found = re.fullmatch(r"(\d+\.?\d*|\.\d+)\s*(%?)", text.strip())
+    if not found or not (found[2] or float(found[1]) < 1):
+        raise InputError(
+            f"Write the tolerance '{text}' as a share under 1, such as 0.05, or as 5%."
+        )
+    return float(found[1]) / (100 if found[2] else 1)
+
+
+def typed_command() -> str:
+    """The command line, with each absolute path cut to its last part so that it can be shared."""
+    return shlex.join(
+        ["fambench", *(re.sub(r"(^|=)/(?:[^/,]*/(?=[^/]))*", r"\1", word) for word in sys.argv[1:])]
+    )

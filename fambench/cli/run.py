@@ -1,0 +1,149 @@
+"""`fambench run`."""
+
+from collections import defaultdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Exit, Option
+
+from fambench.cli import options
+from fambench.cli.saved import gate, show_summary, tolerances
+
+if TYPE_CHECKING:
+    from fambench.runs.folder import RunFolder
+    from fambench.runs.runner import PlannedRun
+
+
+def run(
+    suite: Annotated[
+        str, Argument(help="smoke, quick, standard, paper, or a TOML file.")
+    ] = "quick",
+    data: Annotated[
+        str | None, Option(metavar="PATH", help="Your CT data. A synthetic phantom by default.")
+    ] = None,
+    attention: Annotated[
+        list[str] | None, Option(metavar="SPEC", help=f"Add a block. {options.SPEC_HELP}")
+    ] = None,
+    network: options.Networks = None,
+    only: Annotated[
+        str | None, Option(metavar="count,time,train", help="Do only these parts.")
+    ] = None,
+    device: options.Device = "auto",
+    seeds: Annotated[int | None, Option(help="Training runs for each cell.")] = None,
+    steps: Annotated[int | None, Option(help="Training steps, for every network.")] = None,
+    out: Annotated[
+        Path | None, Option(metavar="DIR", help="The run folder: reports/SUITE by default.")
+    ] = None,
+    backend: options.Backend = None,
+    save_weights: Annotated[
+        bool, Option("--save-weights", help="Keep trained weights as safetensors.")
+    ] = False,
+    intensity: options.Intensity = None,
+    lesion_labels: options.LesionLabels = None,
+    prior_threshold: options.PriorThreshold = None,
+    jobs: Annotated[
+        int | None, Option(help="Worker processes: as many as fit, by default.")
+    ] = None,
+    devices: Annotated[
+        str | None, Option(metavar="0,1", help="GPUs to train on, one worker each.")
+    ] = None,
+    executor: Annotated[str, Option(help="local or slurm.")] = "local",
+    wait: Annotated[bool, Option(help="With Slurm, wait for the jobs to end.")] = True,
+    dry_run: Annotated[
+        bool, Option("--dry-run", help="List the cells and their cost; run none.")
+    ] = False,
+    baseline: Annotated[
+        Path | None, Option(metavar="DIR", help="Gate this run against a saved one.")
+    ] = None,
+    count_tolerance: options.CountTolerance = "0",
+    time_tolerance: options.TimeTolerance = None,
+    memory_tolerance: options.MemoryTolerance = None,
+    dsc_tolerance: options.DscTolerance = None,
+) -> None:
+    """Count, time and train a suite; write its report."""
+    from fambench import api
+    from fambench.errors import InputError
+    from fambench.runs.folder import RunFolder
+    from fambench.runs.progress import Progress
+
+    settings = {"data": options.reading_settings(intensity, lesion_labels, prior_threshold)}
+    settings["train"] = {"save_weights": True} if save_weights else {}
+    resolved = api.resolve_suite(
+        suite,
+        attention or [],
+        network or None,
+        settings,
+        data=data,
+        only=only,
+        seeds=seeds,
+        steps=steps,
+        backend=backend,
+    )
+    folder = RunFolder(out or Path("reports", resolved.name))
+    limits = tolerances(count_tolerance, time_tolerance, memory_tolerance, dsc_tolerance)
+    if baseline is None and limits != type(limits)():
+        raise InputError("A tolerance needs --baseline DIR to compare with.")
+    if baseline and baseline.resolve() == folder.path.resolve():
+        raise InputError("This run would replace its own baseline. Choose another --out.")
+    base = RunFolder(baseline).load() if baseline else None
+    gpus = [name.strip() for name in devices.split(",")] if devices else None
+    with Progress() as progress:
+        planned = api.plan(
+            resolved, options.typed_command(), progress, device, gpus, jobs, executor
+        )
+        if base and executor == "local":
+            from fambench.analysis.gate import require_comparable
+
+            require_comparable(base, planned.plan, limits)
+        try:
+            finished = None if dry_run else api.carry_out(planned, folder, progress, wait)
+        except (KeyboardInterrupt, SystemExit):
+            progress.note("Stopped. Finished work is kept: run the same command to resume.")
+            raise
+    if finished is None:
+        _show_plan(planned, folder)
+        return
+    show_summary(finished)
+    regressed = base is not None and gate(base, finished.results, limits, folder)
+    if finished.failures or regressed:
+        raise Exit(1)
+
+
+def _show_plan(planned: "PlannedRun", folder: "RunFolder") -> None:
+    from fambench.cli.output import show
+    from fambench.runs.progress import duration_text
+
+    pending = planned.pending(folder.store, show)
+    seconds, estimates = planned.wall_seconds(pending), {j.cell.key: j.estimate() for j in pending}
+    lines, by_phase = [], defaultdict[str, float](float)
+    for job in planned.jobs:
+        cost = estimates.get(job.cell.key)
+        lines.append(
+            f"to do  {job.cell} (about {duration_text(cost.seconds)})"
+            if cost
+            else f"done   {job.cell}"
+        )
+    for job in pending:
+        by_phase[job.phase] += seconds[job.cell.key]
+    workers = len(planned.placement.worker_devices(pending))
+    memory = max(
+        (
+            e.memory_bytes * (1 if j.phase == "time" else workers)
+            for j, e in zip(pending, estimates.values(), strict=True)
+        ),
+        default=0,
+    )
+    disk = sum(e.disk_bytes for e in estimates.values()) + workers * max(
+        (e.checkpoint_bytes for e in estimates.values()), default=0
+    )
+    if planned.plan.suite.train.save_weights:
+        disk += sum(e.checkpoint_bytes / 3 for e in estimates.values())
+    phases = ", ".join(f"{phase} {duration_text(total)}" for phase, total in by_phase.items())
+    print("\n".join(lines))
+    show(
+        f"{len(planned.jobs)} cells: {sum(line.startswith('done') for line in lines)} done, {len(pending)} to run.",
+        f"Rough estimates with {workers} worker{'s' * (workers > 1)}: time {duration_text(sum(seconds.values()))} "
+        f"({phases}), memory {memory / 1e9:.1f} GB, disk {disk / 1e6:,.0f} MB."
+        if pending
+        else None,
+    )

@@ -1,0 +1,120 @@
+"""`fambench report` and `fambench compare`: commands on saved runs, which import no torch."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Exit, Option
+
+from fambench.cli import options
+from fambench.errors import InputError
+
+if TYPE_CHECKING:
+    from fambench.analysis.gate import Tolerances
+    from fambench.api import Run
+    from fambench.records.results import Results
+    from fambench.runs.folder import RunFolder
+
+
+def report(
+    folders: Annotated[
+        list[Path], Argument(metavar="DIR...", help="Run folders, finished or not.")
+    ],
+    out: Annotated[
+        Path | None,
+        Option(
+            metavar="DIR",
+            help="By default the run's own folder, or reports/side-by-side for several.",
+        ),
+    ] = None,
+) -> None:
+    """Rebuild a report, or put runs side by side."""
+    from fambench import api
+    from fambench.cli.output import show
+    from fambench.report.build import document_files
+    from fambench.report.side_by_side import side_by_side
+    from fambench.runs.folder import RunFolder
+
+    sources = [RunFolder.at(path) for path in folders]
+    target = RunFolder(out or (Path("reports/side-by-side") if folders[1:] else sources[0].path))
+    if target.holds_a_run and (folders[1:] or target.path.resolve() != sources[0].path.resolve()):
+        raise InputError(
+            f"{target.path} holds a run, which this would replace. Choose another --out."
+        )
+    if len(sources) == 1:
+        show_summary(api.write_report(sources[0], show, target))
+        return
+    names = [source.path.resolve().name for source in sources]
+    labels = [
+        f"{name} ({number})" if names.count(name) > 1 else name
+        for number, name in enumerate(names, 1)
+    ]
+    runs = {label: source.load(show) for label, source in zip(labels, sources, strict=True)}
+    target.write(document_files(side_by_side(runs)))
+    show(f"Report: {target.path / 'report.html'}")
+
+
+def compare(
+    base: Annotated[Path, Argument(metavar="BASE_DIR")],
+    new: Annotated[Path, Argument(metavar="NEW_DIR")],
+    count_tolerance: options.CountTolerance = "0",
+    time_tolerance: options.TimeTolerance = None,
+    memory_tolerance: options.MemoryTolerance = None,
+    dsc_tolerance: options.DscTolerance = None,
+    out: Annotated[
+        Path | None,
+        Option(metavar="DIR", help="For compare.md and compare.xml: NEW_DIR by default."),
+    ] = None,
+) -> None:
+    """Gate a run against a base; exit 1 on a regression."""
+    from fambench.cli.output import show
+    from fambench.runs.folder import RunFolder
+
+    limits = tolerances(count_tolerance, time_tolerance, memory_tolerance, dsc_tolerance)
+    before, after = RunFolder.at(base), RunFolder.at(new)
+    if gate(before.load(show), after.load(show), limits, RunFolder(out) if out else after):
+        raise Exit(1)
+
+
+def tolerances(counts: str, time: str | None, memory: str | None, dsc: str | None) -> "Tolerances":
+    from fambench.analysis.gate import Tolerances
+
+    return Tolerances(options.share(counts) or 0.0, *map(options.share, (time, memory, dsc)))
+
+
+def gate(base: "Results", new: "Results", limits: "Tolerances", folder: "RunFolder") -> bool:
+    """Whether it failed."""
+    from fambench.analysis.gate import compare
+    from fambench.cli.output import show
+    from fambench.report.gate_report import changes_table, gate_markdown, gate_sentence, junit_xml
+
+    checks = compare(base, new, limits)
+    folder.add({"compare.md": gate_markdown(checks).encode(), "compare.xml": junit_xml(checks)})
+    show(changes_table(checks), f"{gate_sentence(checks)} See {folder.path / 'compare.md'}")
+    return any(check.fails for check in checks)
+
+
+def show_summary(run: "Run") -> None:
+    from dataclasses import replace
+
+    from fambench.analysis.findings import Findings
+    from fambench.analysis.leaderboard import leaderboard
+    from fambench.cli.output import show
+    from fambench.report import labels
+    from fambench.report.summary_tables import holes_table, leaderboard_table
+
+    findings = Findings(run.results)
+    board = leaderboard(findings)
+    table = leaderboard_table(findings, board)
+    compact = replace(
+        table, columns=table.columns[:6], rows=[r[:6] for r in table.rows], notes=table.notes[:1]
+    )
+    show(
+        compact,
+        holes_table(findings),
+        labels.scale_sentence(findings),
+        labels.answer_sentence(findings, board),
+    )
+    show(
+        f"{len(run.failures)} cells or variants failed." if run.failures else None,
+        f"Report: {run.report}",
+    )

@@ -1,0 +1,57 @@
+"""Running operators on shapes alone, on torch's `meta` device."""
+
+from collections.abc import Hashable
+from functools import cache
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.utils._python_dispatch import TorchDispatchMode
+
+Layout = tuple[tuple[int, ...], tuple[int, ...], torch.dtype]
+MAX_REMEMBERED = 100_000
+_results: dict[Hashable, list[Layout]] = {}
+
+
+class ShapeMode(TorchDispatchMode):
+    """Most meta kernels are slow Python, and networks repeat themselves, so results are reused."""
+
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        return False  # the wrapper that this asks for takes a second to import
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        return self.call(func, args, kwargs or {})
+
+    @staticmethod
+    def call(func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+        on_shapes = args and isinstance(args[0], Tensor) and args[0].is_meta
+        if not (on_shapes and _makes_new_tensors(func)) or "device" in kwargs:
+            return func(*args, **kwargs)
+        key = (func, _signature(args), _signature(list(kwargs.items())))
+        if key not in _results:
+            result = func(*args, **kwargs)
+            if len(_results) < MAX_REMEMBERED:
+                outputs = [result] if isinstance(result, Tensor) else result
+                _results[key] = [(t.shape, t.stride(), t.dtype) for t in outputs]
+            return result
+        made = [
+            torch.empty_strided(shape, strides, dtype=dtype, device="meta")
+            for shape, strides, dtype in _results[key]
+        ]
+        return made[0] if len(made) == 1 else tuple(made)
+
+
+@cache
+def _makes_new_tensors(func: Any) -> bool:
+    returns = func._schema.returns
+    fresh = all(str(value.type) == "Tensor" and value.alias_info is None for value in returns)
+    return bool(returns) and fresh and not func._schema.is_mutable
+
+
+def _signature(value: Any) -> Hashable:
+    if isinstance(value, Tensor):
+        return value.shape, value.stride(), value.dtype, value.device
+    if isinstance(value, list | tuple):
+        return tuple(map(_signature, value))
+    return type(value), value

@@ -1,0 +1,136 @@
+"""What the specs of blocks and of networks have in common."""
+
+import inspect
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import PurePath
+from typing import Any, ClassVar, Self
+
+from fambench.errors import InputError, unknown_name
+from fambench.loading import sources
+from fambench.loading.fingerprint import file_version, object_version
+from fambench.loading.sources import Factory
+from fambench.loading.syntax import display_name, split_spec
+from fambench.records.keys import key_of
+
+
+@dataclass(frozen=True, eq=False)
+class Spec:
+    """A display name, where the code comes from, and the options that it is called with."""
+
+    name: str
+    source: str | Factory
+    options: dict[str, Any] = field(default_factory=dict)
+
+    kind: ClassVar[str]
+    built_in: ClassVar[dict[str, str]]
+
+    @classmethod
+    def parse(cls, spec: "str | Factory | dict[str, Any] | Self") -> Self:
+        """From `SOURCE[,option=value]...`, a factory, or a table with `spec` and options."""
+        if isinstance(spec, cls):
+            return spec
+        table: dict[str, Any] = dict(spec) if isinstance(spec, dict) else {"spec": spec}
+        source = table.pop("spec", None)
+        options = table.pop("options", {}) | table
+        if isinstance(source, str):
+            text, written = split_spec(source)
+            source, options = cls.resolve(text), written | options
+        elif not callable(source) or hasattr(type(source), "state_dict"):  # or a built module
+            raise InputError(
+                f"Each {cls.kind} must be a name, a class, a function that builds it, or a table "
+                f"with `spec`, not {type(spec).__name__}."
+            )
+        given = options.pop("name", None)
+        return cls(display_name(given, *cls.naming(source, options)), source, options)
+
+    @classmethod
+    def naming(cls, source: str | Factory, options: dict[str, Any]) -> tuple[str, dict[str, Any]]:
+        """The stem of the default name, and the options that follow it."""
+        is_short = isinstance(source, str) and (":" not in source or source.startswith("timm:"))
+        return str(source) if is_short else sources.name_of(source), shareable_options(options)
+
+    @classmethod
+    def resolve(cls, text: str) -> str:
+        if ":" in text:
+            return sources.absolute(text)
+        if text.lower().endswith(".py"):
+            raise InputError(f"Name the class or function in the file too, as in {text}:Name.")
+        names = {_plain(name): name for name in reversed(cls.known_names())}
+        found = names.get(_plain(text)) or names.get(_plain(text).removesuffix("net"))
+        if not found:
+            raise unknown_name(cls.kind, text, cls.known_names())
+        return found
+
+    @classmethod
+    def known_names(cls) -> list[str]:
+        return list(cls.built_in)
+
+    @property
+    def is_built_in(self) -> bool:
+        return isinstance(self.source, str) and self.source in self.built_in
+
+    @property
+    def factory(self) -> Factory:
+        if not isinstance(self.source, str):
+            return self.source
+        if self._file_version != self._read_file_version():
+            raise InputError(
+                f"{sources.shareable(self.source)} was edited during the run. Run it again."
+            )
+        return self.load(self.built_in.get(self.source, self.source))
+
+    def load(self, source: str) -> Factory:
+        return sources.load(source)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Covers the code and the options. Moving the file or renaming the row changes nothing."""
+        factory = self.factory
+        code = self._file_version or (None if self.is_built_in else object_version(factory))
+        return key_of(
+            sources.name_of(self.source), code, object_version(sorted(self.options.items()))
+        )
+
+    @cached_property
+    def _file_version(self) -> str | None:
+        """Cached, so it travels to the workers with the spec."""
+        return self._read_file_version()
+
+    def _read_file_version(self) -> str | None:
+        file = sources.file_of(self.source)
+        try:
+            return file_version(file) if file else None
+        except (SyntaxError, OSError) as error:
+            raise InputError(
+                f"{sources.shareable(self.source)} cannot be read: {error}."
+            ) from error
+
+    def parameters(self) -> dict[str, inspect.Parameter]:
+        return dict(inspect.signature(self.factory).parameters)
+
+    def require_known_options(self, *reserved: str) -> None:
+        parameters = self.parameters()
+        if not any(p.kind is p.VAR_KEYWORD for p in parameters.values()):
+            for option in self.options.keys() - {*parameters, *reserved}:
+                raise unknown_name(f"option of {self.name}:", option, [*parameters, "name"])
+
+
+def _plain(name: str) -> str:
+    """So that the paper's spellings, such as "DeepLabV3+", are found."""
+    return "".join(filter(str.isalnum, name.lower().replace("+", "plus")))
+
+
+def shareable_options(options: dict[str, Any]) -> dict[str, Any]:
+    """Values as JSON can hold them, with no memory address or folder."""
+
+    def plain(value: Any) -> Any:
+        if isinstance(value, str | PurePath):
+            return PurePath(value).name if PurePath(value).is_absolute() else str(value)
+        if value is None or isinstance(value, int | float):
+            return value
+        if isinstance(value, list | tuple):
+            return [plain(item) for item in value]
+        return getattr(value, "__name__", type(value).__name__)
+
+    return {key: plain(value) for key, value in options.items()}

@@ -1,0 +1,158 @@
+"""A whole run: its cells, their outcomes, and what they were measured on. This is results.json."""
+
+from typing import Annotated, Any, Literal, TypeVar
+
+from pydantic import Field
+
+from fambench.records.base import Hole, Record, Shape, shape_text
+from fambench.records.checks import Checked
+from fambench.records.counts import Counted
+from fambench.records.data import DataSummary, SplitSummary
+from fambench.records.suite import Suite
+from fambench.records.timing import Ceilings, SiteTimings, TimingGroup, Workload
+from fambench.records.training import Control, Floors, Recipe, Trained
+
+FORMAT_VERSION = 1
+BASELINE = "none"
+Result = Checked | Counted | TimingGroup | SiteTimings | Ceilings | Floors | Trained
+Kind = Literal[
+    "check",
+    "audit",
+    "count-block",
+    "count-network",
+    "ceilings",
+    "time-blocks",
+    "time-network",
+    "time-sites",
+    "floors",
+    "train",
+]
+SomeResult = TypeVar("SomeResult", bound=Result)
+NOT_MEASURED = Hole(status="missing", reason="Not measured yet. Run the same command again.")
+
+
+class Gpu(Record):
+    name: str
+    driver: str | None
+    max_clocks: str | None
+    cuda: str | None
+    cudnn: int | None
+
+
+class Environment(Record):
+    device: Literal["cpu", "cuda"]
+    processor: str
+    threads: int
+    gpu: Gpu | None = None
+    tf32: bool
+    cudnn_autotune: bool
+    torch: str
+    python: str
+    system: str
+
+    @property
+    def hardware(self) -> str:
+        threads = f"{self.threads} thread{'s' * (self.threads > 1)}"
+        return self.gpu.name if self.gpu else f"{self.processor}, {threads}"
+
+
+class Outcome(Record):
+    result: Annotated[Result, Field(discriminator="kind")] | None = None
+    hole: Hole | None = None
+    seconds: float = 0.0
+    environment: Environment | None = None
+
+    @property
+    def holes(self) -> dict[str | None, Hole]:
+        """The cell's own, under None, and those of variants in a timing group."""
+        holes: dict[str | None, Hole] = {None: self.hole} if self.hole else {}
+        groups = self.result.groups if isinstance(self.result, SiteTimings) else [self.result]
+        for group in groups:
+            for name, hole in group.holes.items() if isinstance(group, TimingGroup) else ():
+                if name not in holes or hole.is_failure:
+                    holes[name] = hole
+        return holes
+
+    @property
+    def failures(self) -> dict[str | None, Hole]:
+        return {name: hole for name, hole in self.holes.items() if hole.is_failure}
+
+
+class Cell(Record):
+    """One unit of work. Names live here and not in the outcome, so renaming reruns nothing."""
+
+    key: str
+    kind: Kind
+    network: str | None = None
+    block: str | None = None
+    shape: Shape | None = None
+    workload: Workload | None = None
+    recipe: Recipe | None = None
+    control: Control | None = None
+    seed: int | None = None
+    fold: int | None = None
+    outcome: Outcome | None = None
+
+    @property
+    def hole(self) -> Hole | None:
+        return self.outcome.hole if self.outcome else NOT_MEASURED
+
+    @property
+    def row(self) -> str:
+        """The name of a training cell's row: its block, with its control if it has one."""
+        return f"{self.block} + {self.control}" if self.control else str(self.block)
+
+    def result(self, kind: type[SomeResult]) -> SomeResult | None:
+        found = self.outcome.result if self.outcome else None
+        return found if isinstance(found, kind) else None
+
+    def __str__(self) -> str:
+        work = self.workload
+        shape = work.shape if work else self.shape
+        parts = [
+            self.kind,
+            self.network,
+            self.block and self.row,
+            shape and shape_text(shape),
+            work and f"{work.precision} {work.mode}",
+            self.seed is not None and f"seed {self.seed}",
+            self.fold is not None and f"fold {self.fold}",
+        ]
+        return " ".join(part for part in parts if isinstance(part, str))
+
+
+class Described(Record):
+    """A block or a network of the run."""
+
+    name: str
+    source: str
+    options: dict[str, Any]
+    # Where narrowed networks build the block with other options.
+    narrowed_options: dict[str, Any] | None = None
+    # Set for a built-in with its default options: only those stand beside the paper's figures.
+    standard_name: str | None = None
+    takes_prior: bool = False
+
+
+class Results(Record):
+    format_version: int = FORMAT_VERSION
+    fambench_version: str
+    command: str
+    suite: Suite
+    environment: Environment
+    blocks: list[Described]
+    networks: list[Described]
+    data: DataSummary | None
+    splits: list[SplitSummary]
+    cells: list[Cell]
+
+    def of_kind(self, kind: Kind) -> list[Cell]:
+        return [cell for cell in self.cells if cell.kind == kind]
+
+    def failures(self) -> list[tuple[str, Hole]]:
+        return [
+            (f"{cell}: {variant}" if variant else str(cell), hole)
+            for cell in self.cells
+            if cell.outcome
+            for variant, hole in cell.outcome.failures.items()
+        ]

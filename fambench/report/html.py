@@ -1,0 +1,29 @@
+"""A document as one offline HTML file."""
+
+from base64 import b64encode
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from fambench.report.document import Document
+
+TONES = {
+    "good": ("better", "faster", "supported", "improved"),
+    "bad": ("worse", "slower", "contradicted", "failed", "out of memory", "diverged", "regressed"),
+    "warning": ("undertrained", "collapsed", "missing"),
+    "quiet": ("unresolved", "no verdict", "not applicable", "ok"),
+}
+
+
+def html(document: Document, pngs: dict[str, bytes]) -> str:
+    environment = Environment(
+        loader=PackageLoader("fambench.report"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    return environment.get_template("report.html.j2").render(
+        document=document,
+        images={name: b64encode(png).decode() for name, png in pngs.items()},
+        tones={word: tone for tone, words in TONES.items() for word in words},
+    )

@@ -1,0 +1,60 @@
+"""The machine and the settings in force, as they are recorded with each cell."""
+
+import os
+import platform
+import re
+import subprocess
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+
+import torch
+
+from fambench.records.results import Environment, Gpu
+
+
+def describe_environment(device: torch.device) -> Environment:
+    on_gpu = device.type == "cuda"
+    return Environment(
+        device="cuda" if on_gpu else "cpu",
+        processor=processor_name(),
+        threads=torch.get_num_threads(),
+        gpu=_gpu(device) if on_gpu else None,
+        tf32=on_gpu and torch.backends.cudnn.allow_tf32,
+        cudnn_autotune=on_gpu and torch.backends.cudnn.benchmark,
+        torch=str(torch.__version__),
+        python=platform.python_version(),
+        system=f"{platform.system()} {platform.machine()}",
+    )
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@cache
+def processor_name() -> str:
+    """With its family and model, since virtual machines often give only a brand."""
+    with suppress(OSError, KeyError):
+        fields = dict(re.findall(r"^(.+?)\s*: (.+)$", Path("/proc/cpuinfo").read_text(), re.M))
+        return f"{fields['model name']} (family {fields['cpu family']}, model {fields['model']})"
+    return platform.processor() or platform.machine()
+
+
+@cache
+def _gpu(device: torch.device) -> Gpu:
+    properties = torch.cuda.get_device_properties(device)
+    query = "--query-gpu=driver_version,clocks.max.sm,clocks.max.memory"
+    driver = clocks = None
+    with suppress(OSError, subprocess.SubprocessError, ValueError):
+        command = ["nvidia-smi", f"--id=GPU-{properties.uuid}", query, "--format=csv,noheader"]
+        driver, clocks = (
+            subprocess.check_output(command, text=True, timeout=20).strip().split(", ", 1)
+        )
+    return Gpu(
+        name=properties.name,
+        driver=driver,
+        max_clocks=clocks,
+        cuda=torch.version.cuda,
+        cudnn=torch.backends.cudnn.version(),
+    )

@@ -1,0 +1,122 @@
+"""A cell with the work that fills it, and what that work is given to run with."""
+
+import re
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Literal
+
+import torch
+from safetensors import SafetensorError, deserialize
+
+from fambench.errors import NotApplicableError, StorageError, describe_error
+from fambench.loading.sources import where
+from fambench.records.base import Hole
+from fambench.records.checks import Case
+from fambench.records.results import Cell, Outcome, Result
+from fambench.runs.atomic import write_atomically
+from fambench.runs.environment import describe_environment
+from fambench.runs.store import Store
+from fambench.timing.device import device_settings
+
+Phase = Literal["check", "count", "time", "train"]
+Message = tuple[Literal["progress", "blame", "note", "done", "stop"], float | str | None]
+HEARTBEAT_SECONDS = 0.5
+
+
+@dataclass(frozen=True)
+class Estimate:
+    seconds: float
+    memory_bytes: float = 0
+    disk_bytes: float = 20_000
+    checkpoint_bytes: float = 0
+
+
+@dataclass
+class Job:
+    cell: Cell
+    phase: Phase
+    work: Callable[["Context"], Result]
+    # Lazy, since finished cells need none, and most need a network to be counted.
+    estimate: Callable[[], Estimate]
+    threads: int | None = 1
+    tf32: bool = False
+    checkpoint_seconds: float = 30
+    # For each block that is checked, the cases that must pass before it runs here.
+    needs: dict[str, list[Case]] = field(default_factory=dict)
+    # Variants that a timing group leaves out, because they failed their check or crashed it.
+    excluded: dict[str, Hole] = field(default_factory=dict)
+
+
+class Context:
+    def __init__(
+        self, job: Job, store: Store, device: torch.device, send: Callable[[Message], None]
+    ) -> None:
+        self.key, self.excluded = job.cell.key, job.excluded
+        self.checkpoint_seconds = job.checkpoint_seconds
+        self.store, self.device = store, device
+        self._send, self._heard = send, time.monotonic()
+
+    def progress(self, share: float | None = None) -> None:
+        """Work that stays silent for the suite's `hang_seconds` is stopped."""
+        if time.monotonic() - self._heard > HEARTBEAT_SECONDS:
+            self._heard = time.monotonic()
+            self._send(("progress", share))
+
+    def blame(self, variant: str | None) -> None:
+        """If the process dies now, it was this variant's doing."""
+        self._send(("blame", variant))
+
+    def read_checkpoint(self) -> bytes | None:
+        path = self.store.checkpoint_path(self.key)
+        if not path.exists():
+            return None
+        try:
+            deserialize(state := path.read_bytes())
+        except SafetensorError:
+            self._send(("note", f"{path} is damaged, so that cell starts again."))
+            return None
+        return state
+
+    def write_checkpoint(self, state: bytes) -> None:
+        write_atomically(self.store.checkpoint_path(self.key), state)
+
+
+def run_job(job: Job, store: Store, device_name: str, send: Callable[[Message], None]) -> None:
+    """Do the work and store its outcome, whatever that is."""
+    device = torch.device(device_name if job.phase in ("time", "train") else "cpu")
+    if device.type == "cuda":
+        torch.cuda.set_device(device.index or 0)
+    result, hole, start = None, None, time.perf_counter()
+    with device_settings(job.threads, job.tf32):
+        environment = describe_environment(device)
+        try:
+            result = job.work(Context(job, store, device, send))
+        except StorageError:
+            raise
+        except (Exception, SystemExit) as error:
+            hole = hole_for(error)
+    seconds = round(time.perf_counter() - start, 3)
+    outcome = Outcome(result=result, hole=hole, seconds=seconds, environment=environment)
+    store.write_outcome(job.cell.key, outcome)
+    if not hole:
+        store.checkpoint_path(job.cell.key).unlink(missing_ok=True)
+    if device.type == "cuda":
+        torch.cuda.empty_cache()
+
+
+def hole_for(error: BaseException) -> Hole:
+    if isinstance(error, NotApplicableError):
+        return Hole(status="not applicable", reason=str(error))
+    reason = without_folders(describe_error(error) + where(error))
+    return Hole(status="out of memory" if is_out_of_memory(error) else "failed", reason=reason)
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    is_cpu_refusal = "can't allocate memory" in str(error) or "bad_alloc" in str(error)
+    return isinstance(error, MemoryError | torch.OutOfMemoryError) or is_cpu_refusal
+
+
+def without_folders(text: str) -> str:
+    """Reasons go into reports that are meant to be shared."""
+    return re.sub(r"(?<![\w.)\]])(/[^\s/'\"]+)+/", "", text)

@@ -1,0 +1,72 @@
+"""Where a run's cells will go: this machine's cores or GPUs, or a Slurm cluster."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import psutil
+import torch
+
+from fambench.errors import InputError
+from fambench.records.results import Environment
+from fambench.records.suite import Suite
+from fambench.runs.environment import describe_environment, usable_cores
+from fambench.runs.job import Job
+from fambench.timing.device import device_settings, resolve_device
+
+MAX_JOBS = 256
+USABLE_MEMORY = 0.8
+Executor = Literal["local", "slurm"]
+
+
+@dataclass(frozen=True)
+class Placement:
+    executor: Executor
+    devices: list[str]
+    jobs: int | None
+    environment: Environment
+    # Times from different machines get different keys, so that they are never mixed.
+    machine: object
+
+    @property
+    def device(self) -> str:
+        return self.devices[0].partition(":")[0]
+
+    def worker_devices(self, pending: list[Job]) -> list[str]:
+        """One worker for each GPU. On a CPU, as many as there are cores and memory for."""
+        if self.executor == "slurm":
+            return ["cpu"]
+        if self.device == "cuda":
+            return self.devices[: self.jobs]
+        shared = [job for job in pending if job.phase != "time"]
+        threads = max((job.threads or 1 for job in shared), default=1)
+        memory = max((job.estimate().memory_bytes for job in shared), default=0) or 1
+        fitting = int(USABLE_MEMORY * psutil.virtual_memory().available / memory)
+        return ["cpu"] * max(
+            1, min(len(shared), self.jobs or min(usable_cores() // threads, fitting))
+        )
+
+
+def place(
+    suite: Suite, device: str, devices: list[str] | None, jobs: int | None, executor: Executor
+) -> Placement:
+    if jobs is not None and not 1 <= jobs <= MAX_JOBS:
+        raise InputError(f"--jobs must be from 1 to {MAX_JOBS}, not {jobs}.")
+    if executor == "slurm":
+        kind = "cuda" if suite.slurm.gpus else "cpu"
+        if device not in ("auto", kind) or devices or jobs:
+            raise InputError("With Slurm, set gpus and parallel in the suite's [slurm] table.")
+        cluster = suite.slurm.model_dump(include={"partition", "gpus", "cpus", "sbatch"})
+        return Placement(executor, [kind], None, describe_environment(torch.device("cpu")), cluster)
+    if executor != "local":
+        raise InputError(f"Unknown executor '{executor}'. Choose local or slurm.")
+    if devices and device == "cpu":
+        raise InputError("--devices lists GPUs, so it cannot go with --device cpu.")
+    names = [f"cuda:{name}" if name.isdecimal() else name for name in devices or [device]]
+    resolved = list(dict.fromkeys(resolve_device(name) for name in names))
+    if len({each.type for each in resolved}) > 1:
+        raise InputError("--devices cannot mix the CPU with GPUs: their results would differ.")
+    if resolved[0].type == "cpu" and (suite.time.cold_cache or suite.time.cuda_graph):
+        raise InputError("time.cold_cache and time.cuda_graph need a CUDA device.")
+    with device_settings(suite.time.threads, suite.tf32):
+        environment = describe_environment(resolved[0])
+    return Placement(executor, list(map(str, resolved)), jobs, environment, environment)

@@ -1,0 +1,105 @@
+"""What the small commands do: counting in this process, checking one block, listing names."""
+
+import inspect
+from contextlib import suppress
+from importlib import import_module
+from importlib.resources import files
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import torch
+
+from fambench.attention.spec import BlockSpec, timm_names
+from fambench.errors import InputError, NotApplicableError
+from fambench.networks.spec import NetworkSpec
+from fambench.records.checks import Checked
+from fambench.records.results import Cell, Described, Results
+from fambench.records.suite import PAPER_BLOCK_SHAPE, Suite
+from fambench.runs.check import GENERAL_CASES, check_block
+from fambench.runs.job import Estimate, Job, run_job
+from fambench.runs.lineup import describe_block
+from fambench.runs.placement import place
+from fambench.runs.pool import Pool
+from fambench.runs.progress import Progress
+from fambench.runs.runner import plan_run
+from fambench.runs.store import Store
+from fambench.runs.subjects import require_fit
+from fambench.runs.suite import SHIPPED
+
+CHECK_HANG_SECONDS = 60
+
+
+def count_here(suite: Suite) -> Results:
+    """Without a worker, whose start would take longer than the counting."""
+    planned = plan_run(suite, place(suite, "cpu", None, 1, "local"), "", Progress(quiet=True))
+    wanted = "count-network" if suite.networks else "count-block"
+    jobs = [job for job in planned.jobs if job.cell.kind == wanted]
+    with TemporaryDirectory() as scratch:
+        store = Store(Path(scratch))
+        for job in jobs:
+            run_job(job, store, "cpu", lambda _: None)
+        return store.filled(planned.plan.model_copy(update={"cells": [job.cell for job in jobs]}))
+
+
+def check_alone(spec: str) -> tuple[Described, list[str], list[str]]:
+    """The block, its problems, and remarks that are no failure."""
+    with (
+        TemporaryDirectory() as scratch,
+        Pool(store := Store(Path(scratch)), ["cpu"], CHECK_HANG_SECONDS) as pool,
+    ):
+        block = BlockSpec.parse(spec)
+        block.require_known_options()
+        cell = Cell(key=block.fingerprint, kind="check", block=block.name)
+        job = Job(
+            cell,
+            "check",
+            lambda context: check_block(block, GENERAL_CASES, context.progress),
+            lambda: Estimate(1),
+        )
+        pool.run([job], Progress(quiet=True))
+        outcome = store.read_outcome(cell.key)
+    assert outcome
+    if not isinstance(outcome.result, Checked):
+        return describe_block(block), [hole.reason for hole in outcome.holes.values()], []
+    alike = {(f.problem, f.fix): f for f in reversed(outcome.result.findings)}
+    problems, remarks = [str(finding) for finding in reversed(alike.values())], []
+    if not problems:
+        try:
+            require_fit(block, [PAPER_BLOCK_SHAPE], False, torch.device("cpu"))
+        except (NotApplicableError, MemoryError) as error:
+            remarks.append(f"{error} Runs mark it not applicable at such sizes.")
+    return describe_block(block), problems, remarks
+
+
+def catalogue() -> dict[str, dict[str, str]]:
+    def first_sentence(place: str) -> str:
+        module, _, name = place.partition(":")
+        own = (
+            vars(getattr(import_module(module), name)).get("__doc__")
+            if "Released" in name
+            else None
+        )
+        return " ".join(
+            (own or inspect.getdoc(import_module(module)) or "").split("\n\n")[0].split()
+        )
+
+    blocks = {
+        name: "No attention: the baseline."
+        if name == "none"
+        else first_sentence(BlockSpec.built_in[name])
+        if name in BlockSpec.built_in
+        else "From an installed package."
+        for name in BlockSpec.known_names()
+    }
+    with suppress(InputError):  # timm is an extra
+        blocks["timm:NAME"] = ", ".join(timm_names())
+    suites = {
+        name: files("fambench.suites")
+        .joinpath(f"{name}.toml")
+        .read_text("utf-8")
+        .splitlines()[0]
+        .lstrip("# ")
+        for name in SHIPPED
+    }
+    networks = {name: first_sentence(place) for name, place in NetworkSpec.built_in.items()}
+    return {"Blocks": blocks, "Networks": networks, "Suites": suites}

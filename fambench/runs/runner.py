@@ -1,0 +1,159 @@
+"""Planning a suite, and running the cells that its folder does not hold yet."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from fambench import __version__
+from fambench.data.cache import prepare
+from fambench.data.prepared import PreparedData
+from fambench.data.splits import Split, make_splits
+from fambench.errors import InputError
+from fambench.records.base import Hole
+from fambench.records.checks import Case, Checked
+from fambench.records.results import Outcome, Results
+from fambench.records.suite import Suite
+from fambench.runs import slurm
+from fambench.runs.job import Job
+from fambench.runs.lineup import Lineup, describe_block, describe_network
+from fambench.runs.placement import Placement
+from fambench.runs.plan import Planner, Target
+from fambench.runs.pool import Pool
+from fambench.runs.progress import Progress
+from fambench.runs.store import Note, Store
+
+
+@dataclass(frozen=True)
+class PlannedRun:
+    plan: Results
+    jobs: list[Job]
+    placement: Placement
+    data: PreparedData | None
+
+    def pending(self, store: Store, note: Note) -> list[Job]:
+        """Failed cells are tried again. Two names for the same work share one job."""
+        distinct = {job.cell.key: job for job in self.jobs}.values()
+        return [job for job in distinct if not self._is_done(job, store, note)]
+
+    def _is_done(self, job: Job, store: Store, note: Note) -> bool:
+        outcome = store.read_outcome(job.cell.key, note)
+        if outcome is None or outcome.failures:
+            return False
+        wants_weights = self.plan.suite.train.save_weights and job.cell.kind == "train"
+        return not (wants_weights and outcome.result) or store.weights_path(job.cell.key).exists()
+
+    def wall_seconds(self, pending: list[Job]) -> dict[str, float]:
+        workers = len(self.placement.worker_devices(pending))
+        return {
+            job.cell.key: job.estimate().seconds / (1 if job.phase == "time" else workers)
+            for job in pending
+        }
+
+
+def plan_run(suite: Suite, placement: Placement, command: str, progress: Progress) -> PlannedRun:
+    lineup = Lineup.of(suite)
+    target = Target(placement.device, placement.machine, placement.environment.threads)
+    planner = Planner(suite, lineup, target)
+    planner.require_within_limit()
+    data, splits = _data_and_splits(suite, progress) if planner.trains else (None, [])
+    jobs = planner.jobs(data, splits)
+    if not jobs:
+        raise InputError("This run has nothing to measure. Give it a block or a network.")
+    blocks, networks = map(describe_block, lineup.blocks), map(describe_network, lineup.networks)
+    described = {"blocks": list(blocks), "networks": list(networks)}
+    shareable = {
+        key: [{"spec": each.source, "name": each.name, "options": each.options} for each in specs]
+        for key, specs in described.items()
+    }
+    path = suite.data.path and Path(suite.data.path).resolve().name
+    plan = Results(
+        fambench_version=__version__,
+        command=command,
+        suite=suite.model_copy(
+            update=shareable | {"data": suite.data.model_copy(update={"path": path})}
+        ),
+        environment=placement.environment,
+        data=data.summary if data else None,
+        splits=[split.summary for split in splits],
+        cells=[job.cell for job in jobs],
+        **described,
+    )
+    return PlannedRun(plan, jobs, placement, data)
+
+
+def _data_and_splits(suite: Suite, progress: Progress) -> tuple[PreparedData, list[Split]]:
+    settings, train = suite.data, suite.train
+    if settings.required and not settings.path:
+        raise InputError(
+            f"The {suite.name} suite trains on real CT. Give it --data PATH "
+            "(`fambench data fetch covid20` downloads the paper's), or use --only count,time."
+        )
+    path = Path(settings.path).expanduser() if settings.path else None
+    data = prepare(path, train.size, settings.reading, progress.preparing)
+    for note in data.summary.notes:
+        progress.note(f"data: {note}")
+    return data, make_splits(data, train.split, train.folds, train.test_share)
+
+
+def execute(run: PlannedRun, store: Store, progress: Progress, wait: bool = True) -> None:
+    suite, placement = run.plan.suite, run.placement
+    if run.data:
+        with np.load(run.data.examples) as examples:
+            if store.read_arrays(run.data.summary.key) is None:
+                store.write_arrays(run.data.summary.key, dict(examples))
+    pending = run.pending(store, progress.note)
+    if done := len({job.cell.key for job in run.jobs}) - len(pending):
+        progress.note(f"{done} cells are done already; {len(pending)} to run.")
+    if not pending:
+        return
+    with Pool(store, placement.worker_devices(pending), suite.hang_seconds) as pool:
+        progress.expect(run.wall_seconds(pending))
+        pool.run([job for job in pending if job.phase == "check"], progress)
+        pending = _without_blocked(pending, _blockers(run.jobs, store), store, progress)
+        if placement.executor == "local":
+            for phase in ("count", "time", "train"):
+                jobs = [job for job in pending if job.phase == phase]
+                # Longest first, so that no worker is left alone with a long cell at the end.
+                jobs.sort(key=lambda job: -job.estimate().seconds if phase == "train" else 0)
+                pool.run(jobs, progress, alone=phase == "time")
+            return
+    ids = slurm.submit(pending, store, suite, placement.device)
+    progress.note(f"{len(pending)} cells are in Slurm's queue, and go on if this command ends.")
+    if wait:
+        slurm.wait_for(pending, ids, store, progress)
+
+
+def _blockers(jobs: list[Job], store: Store) -> dict[tuple[str, Case], Hole]:
+    """Why a block may not run a case: a finding of its check, or the check's own crash."""
+    blockers = {}
+    for job in jobs:
+        outcome = store.read_outcome(job.cell.key) if job.phase == "check" else None
+        for block, cases in job.needs.items() if outcome else ():
+            assert outcome
+            if outcome.hole:
+                blockers |= {(block, case): outcome.hole for case in cases}
+            elif isinstance(outcome.result, Checked):
+                for finding in outcome.result.findings:
+                    hole = Hole(status="failed", reason=f"The block failed its check. {finding}")
+                    blockers[block, finding.case] = hole
+    return blockers
+
+
+def _without_blocked(
+    pending: list[Job], blockers: dict[tuple[str, Case], Hole], store: Store, progress: Progress
+) -> list[Job]:
+    """A timing group goes on without a blocked variant; any other cell is recorded as failed."""
+    free = []
+    for job in (job for job in pending if job.phase != "check"):
+        for block, cases in job.needs.items():
+            if hole := next(filter(None, (blockers.get((block, case)) for case in cases)), None):
+                job.excluded[block] = hole
+        if job.excluded and job.phase != "time":
+            store.write_outcome(
+                job.cell.key, outcome := Outcome(hole=job.excluded[str(job.cell.block)])
+            )
+            progress.finish(job.cell, outcome)
+        else:
+            free.append(job)
+    return free

@@ -1,0 +1,122 @@
+"""Running jobs as Slurm arrays. Tasks write to the store, so no submitter has to stay."""
+
+import json
+import subprocess
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from fambench.errors import InputError, describe_error
+from fambench.records.base import Hole
+from fambench.records.results import Outcome
+from fambench.records.suite import Suite
+from fambench.runs.atomic import write_atomically
+from fambench.runs.job import Job
+from fambench.runs.pool import Pool, portable
+from fambench.runs.progress import Progress
+from fambench.runs.store import Store
+
+MAX_ARRAY_TASKS = 1000  # Slurm's default MaxArraySize is 1001
+MAX_REQUEUES_ON_TIMEOUT = 100
+POLL_SECONDS = (1, 30)
+# A shared disk can show a task's file some time after the task has left the queue.
+POLLS_BEFORE_LOST = 3
+
+
+@dataclass
+class Task:
+    job: Job
+    store: Store
+    device: str
+    hang_seconds: float
+
+    def __call__(self) -> None:
+        with Pool(self.store, [self.device], self.hang_seconds) as pool:
+            pool.run([self.job], Progress())
+
+    def checkpoint(self) -> Any:
+        """submitit calls this on pre-emption or timeout. The cell resumes from its checkpoint."""
+        from submitit.helpers import DelayedSubmission
+
+        return DelayedSubmission(self)
+
+
+def submit(jobs: list[Job], store: Store, suite: Suite, device: str) -> dict[str, str]:
+    """Each job's Slurm id by key. Jobs that an earlier call left in the queue are not sent again."""
+    ledger = store.folder / "slurm" / "submitted.json"
+    earlier: dict[str, str] = json.loads(ledger.read_bytes()) if ledger.exists() else {}
+    try:
+        queued = _queued()
+    except (OSError, subprocess.SubprocessError) as error:
+        raise InputError(f"Slurm does not answer squeue: {describe_error(error)}") from error
+    ids = {key: job_id for key, job_id in earlier.items() if job_id in queued}
+    new = [job for job in jobs if job.cell.key not in ids]
+    for phase in ("count", "train", "time"):
+        of_phase = [job for job in new if job.phase == phase]
+        for first in range(0, len(of_phase), MAX_ARRAY_TASKS):
+            chunk = of_phase[first : first + MAX_ARRAY_TASKS]
+            for job in chunk:  # an earlier failure would pass for this task's outcome
+                store.cell_path(job.cell.key).unlink(missing_ok=True)
+            submitted = _submit_array(chunk, store, suite, device)
+            ids |= {job.cell.key: job_id for job, job_id in zip(chunk, submitted, strict=True)}
+            write_atomically(ledger, json.dumps(ids).encode())
+    return ids
+
+
+def _submit_array(jobs: list[Job], store: Store, suite: Suite, device: str) -> list[str]:
+    try:
+        from submitit import SlurmExecutor
+    except ImportError:
+        raise InputError("--executor slurm needs submitit: pip install submitit.") from None
+    settings, phase = suite.slurm, jobs[0].phase
+    executor = SlurmExecutor(store.folder / "slurm", MAX_REQUEUES_ON_TIMEOUT)
+    executor.update_parameters(
+        job_name=f"fambench-{phase}",
+        partition=settings.partition,
+        account=settings.account,
+        time=settings.minutes,
+        cpus_per_task=max(settings.cpus, jobs[0].threads or 1),
+        gres="gpu:1" if device == "cuda" and phase != "count" else None,
+        mem=settings.memory_gb and f"{round(1024 * settings.memory_gb)}M",
+        # A GPU is allotted whole, but a CPU's caches and memory are shared with its node.
+        exclusive=(phase == "time" and device == "cpu") or None,
+        array_parallelism=settings.parallel,
+        additional_parameters=settings.sbatch,
+    )
+    tasks: list[Callable[[], None]] = [
+        Task(portable(job), store, device, suite.hang_seconds) for job in jobs
+    ]
+    try:
+        return [submitted.job_id for submitted in executor.submit_array(tasks)]
+    except RuntimeError as error:
+        raise InputError(f"Slurm refused the jobs: {error}. Check [slurm] in the suite.") from error
+
+
+def wait_for(jobs: list[Job], ids: dict[str, str], store: Store, progress: Progress) -> None:
+    """By the store and the queue alone, since `sacct` needs accounting."""
+    waiting = {job.cell.key: job for job in jobs}
+    absences = dict.fromkeys(waiting, 0)
+    pause: float = POLL_SECONDS[0]
+    while waiting:
+        time.sleep(pause)
+        pause = min(POLL_SECONDS[1], 1.05 * pause)
+        try:
+            queued = _queued()
+        except subprocess.SubprocessError:
+            continue  # a busy controller
+        for key in list(waiting):
+            outcome = store.read_outcome(key)
+            absences[key] = 0 if ids[key] in queued else absences[key] + 1
+            if outcome is None and absences[key] >= POLLS_BEFORE_LOST:
+                reason = f"Slurm job {ids[key]} ended without a result. Its log is in store/slurm."
+                store.write_outcome(
+                    key, outcome := Outcome(hole=Hole(status="failed", reason=reason))
+                )
+            if outcome:
+                progress.finish(waiting.pop(key).cell, outcome)
+
+
+def _queued() -> set[str]:
+    command = ["squeue", "--me", "--all", "--array", "--noheader", "--format=%i"]
+    return set(subprocess.check_output(command, text=True, timeout=120).split())

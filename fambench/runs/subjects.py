@@ -1,0 +1,121 @@
+"""Blocks and networks made ready to count, and the memory that they would need."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from math import prod
+from typing import TypeVar
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from fambench.attention.prior_input import call_block, takes_prior
+from fambench.attention.spec import BlockSpec
+from fambench.counting.count import count_ops
+from fambench.counting.footprint import footprint_of
+from fambench.errors import NotApplicableError
+from fambench.networks.build import build_network
+from fambench.networks.sites import SegmentationNetwork
+from fambench.networks.spec import NetworkSpec
+from fambench.records.base import Shape, shape_text
+from fambench.records.counts import OpCounts
+from fambench.timing.device import memory_bytes
+
+Value = TypeVar("Value")
+USABLE_MEMORY = 0.5
+# A block that needs this many times its input is not linear in its pixels.
+QUADRATIC_FACTOR = 64
+EXTRAPOLATION_SIDES = (16, 32, 48)
+
+
+class Alone(nn.Module):
+    """Takes the prior by position, as the outside counters need, wherever the block has it."""
+
+    def __init__(self, block: nn.Module) -> None:
+        super().__init__()
+        self.block = block
+
+    def forward(self, features: Tensor, prior: Tensor | None = None) -> Tensor:
+        return call_block(self.block, features, prior)
+
+
+def block_inputs(block: nn.Module, shape: Shape, device: str | torch.device) -> list[Tensor]:
+    features = torch.randn(shape, device=device)
+    prior = [torch.rand_like(features[:, :1])] if takes_prior(block) else []
+    return [features, *prior]
+
+
+def shapes_first(attempt: Callable[[str], Value]) -> Value:
+    """`attempt("meta")` allocates nothing. What cannot run there gets `attempt("cpu")`."""
+    try:
+        return attempt("meta")
+    except Exception:
+        pass
+    return attempt("cpu")
+
+
+@dataclass(frozen=True)
+class CountedNetwork:
+    model: SegmentationNetwork
+    inputs: list[Tensor]
+    counts: OpCounts
+    sites: dict[str, Shape]
+
+
+def counted_network(
+    network: NetworkSpec, block: BlockSpec, shape: Shape, width: float
+) -> CountedNetwork:
+    def attempt(device: str) -> CountedNetwork:
+        torch.manual_seed(0)
+        # Users' code may read its tensors' values as it builds, so it builds for real.
+        with torch.device(device if network.is_built_in and block.is_built_in else "cpu"):
+            model = build_network(network, block, width)
+        shapes: dict[str, Shape] = {}
+        hooks = [
+            site.register_forward_pre_hook(
+                lambda _, given, name=name: shapes.update({name: tuple(given[0].shape)})  # type: ignore[dict-item]
+            )
+            for name, site in model.sites().items()
+        ]
+        inputs = [torch.rand(shape, device=device) for _ in range(2)]
+        counts = count_ops(model, *inputs)
+        for hook in hooks:
+            hook.remove()
+        return CountedNetwork(model, inputs, counts, shapes)
+
+    return shapes_first(attempt)
+
+
+def block_peak_bytes(block: nn.Module, shape: Shape) -> float:
+    """Found on shapes alone, or else extrapolated from three small maps."""
+    try:
+        return footprint_of(Alone(block), block_inputs(block, shape, "meta")).peak_bytes
+    except Exception:
+        pass
+    try:
+        small = [block_inputs(block, (1, shape[1], s, s), "cpu") for s in EXTRAPOLATION_SIDES]
+        peaks = [footprint_of(Alone(block), inputs, torch.clone).peak_bytes for inputs in small]
+    except Exception:
+        return 0  # it fails at these sizes, and will say so itself if it fails at the real one
+    curve = np.polynomial.Polynomial.fit(np.square(EXTRAPOLATION_SIDES), peaks, 2)
+    return shape[0] * float(curve(shape[2] * shape[3]))
+
+
+def require_fit(
+    block: BlockSpec, shapes: list[Shape], training: bool, device: torch.device
+) -> None:
+    """Raises instead of letting the block exhaust the machine."""
+    peaks = {shape: block_peak_bytes(block.build(shape[1]), shape) for shape in set(shapes)}
+    worst = max(peaks, key=peaks.__getitem__)
+    # Training keeps what every site made, and its gradients.
+    needed = sum(peaks[shape] for shape in shapes) + peaks[worst] if training else peaks[worst]
+    available = memory_bytes(device)
+    message = (
+        f"{block.name} would need about {needed / 1e9:,.0f} GB at {shape_text(worst)}, and the "
+        f"device has {available / 1e9:,.0f} GB"
+    )
+    is_quadratic = peaks[worst] > QUADRATIC_FACTOR * 4 * prod(worst)
+    if is_quadratic and needed > USABLE_MEMORY * available:
+        raise NotApplicableError(f"{message}: its memory grows faster than its pixels.")
+    if needed > available:
+        raise MemoryError(f"{message}.")

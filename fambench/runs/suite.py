@@ -1,0 +1,114 @@
+"""Reading a suite from TOML, and laying settings over it."""
+
+import tomllib
+from importlib.resources import files
+from pathlib import Path
+from typing import Any, get_args
+
+from pydantic import BaseModel, ValidationError
+
+from fambench.errors import InputError, unknown_name
+from fambench.records.suite import NetworkRecipe, Suite
+
+SHIPPED = ("smoke", "quick", "standard", "paper")
+MAX_SUITE_BYTES = 2**20
+Settings = dict[str, Any]
+
+
+def load_suite(suite: str | Path, overrides: Settings | None = None) -> Suite:
+    return validated(laid_over(read_settings(suite), overrides or {}), Path(suite).name)
+
+
+def read_settings(suite: str | Path) -> Settings:
+    """A user's suite starts from the shipped one that `extends` names: `quick` by default."""
+    if str(suite).lower() in SHIPPED:
+        name = str(suite).lower()
+        text = files("fambench.suites").joinpath(f"{name}.toml").read_text(encoding="utf-8")
+        return tomllib.loads(text) | {"name": name}
+    path = Path(suite).expanduser()
+    if not path.is_file():
+        if path.suffix:
+            raise InputError(f"There is no suite file '{suite}'.")
+        raise unknown_name("suite", str(suite), SHIPPED)
+    if path.stat().st_size > MAX_SUITE_BYTES:
+        raise InputError(f"{suite} is over the limit of 1 MB for a suite. Is it the right file?")
+    try:
+        settings = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+        raise InputError(f"{suite} is not valid TOML in UTF-8: {error}.") from error
+    base = str(settings.pop("extends", "quick"))
+    if base.lower() not in SHIPPED:
+        raise unknown_name("suite to extend", base, SHIPPED)
+    return laid_over(read_settings(base), {"name": path.stem} | _anchored(settings, path.parent))
+
+
+def _anchored(settings: Settings, folder: Path) -> Settings:
+    """Paths in a suite are relative to its file."""
+
+    def anchor(spec: Any) -> Any:
+        if isinstance(spec, dict) and "spec" in spec:
+            return spec | {"spec": anchor(spec["spec"])}
+        is_file = isinstance(spec, str) and ".py:" in spec.partition(",")[0].lower()
+        return str(folder / Path(spec).expanduser()) if is_file else spec
+
+    for key in ("blocks", "networks"):
+        if isinstance(settings.get(key), list):
+            settings[key] = [anchor(spec) for spec in settings[key]]
+    if isinstance(data := settings.get("data"), dict) and isinstance(data.get("path"), str):
+        data["path"] = str(folder / Path(data["path"]).expanduser())
+    return settings
+
+
+def laid_over(base: Settings, top: Settings) -> Settings:
+    """A setting also displaces the inherited ones that would otherwise overrule it."""
+    inherited = dict(base)
+    if "steps" in top:
+        inherited.pop("epochs", None)
+    if "per_network" in base:
+        displaced = {*top, "steps"} if "epochs" in top else set(top)
+        inherited["per_network"] = {
+            network: {key: value for key, value in own.items() if key not in displaced}
+            for network, own in base["per_network"].items()
+        }
+    for key in top:
+        inherited.pop(f"cpu_{key}", None)
+    if "networks" in top and "train" in base:
+        inherited["train"] = {k: v for k, v in base["train"].items() if k != "networks"}
+    for key, value in top.items():
+        both_tables = isinstance(value, dict) and isinstance(inherited.get(key), dict)
+        inherited[key] = laid_over(inherited[key], value) if both_tables else value
+    return inherited
+
+
+def validated(settings: Settings, origin: str) -> Suite:
+    try:
+        return Suite.model_validate(settings)
+    except ValidationError as invalid:
+        error = invalid.errors()[0]
+    *table, last = (str(part) for part in error["loc"] if not isinstance(part, int))
+    place = ".".join([*table, last])
+    if error["type"] == "extra_forbidden":
+        homes = [name for name, model in _tables().items() if last in model.model_fields]
+        if homes and (home := homes[0]) != ".".join(table):
+            right = f"in [{home}]" if home else "at the top, above the first table"
+            raise InputError(f"In {origin}, '{place}' belongs {right}.")
+        model = _tables().get(".".join(table), NetworkRecipe)
+        raise InputError(f"In {origin}: {unknown_name('key', place, _dotted(table, model))}")
+    if error["type"] == "literal_error":
+        choices = error["ctx"]["expected"].replace(" or ", ", ").replace("'", "").split(", ")
+        raise unknown_name(f"value of {place}:", str(error["input"]), choices)
+    message = error["msg"].removeprefix("Value error, ")
+    raise InputError(f"{place} = {error['input']!r} is wrong: {message[0].lower()}{message[1:]}.")
+
+
+def _dotted(table: list[str], model: type[BaseModel]) -> list[str]:
+    return [".".join([*table, name]) for name in model.model_fields]
+
+
+def _tables(model: type[BaseModel] = Suite, path: str = "") -> dict[str, type[BaseModel]]:
+    tables = {path: model}
+    for name, field in model.model_fields.items():
+        inner = field.annotation
+        if isinstance(inner, type) and not get_args(inner) and issubclass(inner, BaseModel):
+            tables |= _tables(inner, f"{path}.{name}".lstrip("."))
+    return tables

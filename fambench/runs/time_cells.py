@@ -1,0 +1,173 @@
+"""The work of the timing cells. Each measures one group of variants together."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache, partial
+
+import cv2
+import torch
+from torch import Tensor, nn
+
+from fambench.attention.prior_input import fit_prior, takes_prior
+from fambench.attention.spec import BlockSpec
+from fambench.backends.switch import is_plain, use_backend
+from fambench.data.phantom import phantom_source
+from fambench.data.prior import shape_prior
+from fambench.data.scan_planes import full_slices
+from fambench.errors import NotApplicableError
+from fambench.networks.build import build_network
+from fambench.networks.spec import NetworkSpec
+from fambench.records.base import Hole, Shape
+from fambench.records.suite import Sampling
+from fambench.records.timing import FLOOR, RESIZE, SiteTimings, TimingGroup, Workload, tuned_variant
+from fambench.runs.job import Context, hole_for
+from fambench.runs.subjects import Alone, counted_network, require_fit
+from fambench.timing.calls import module_call
+from fambench.timing.ceilings import floor_call
+from fambench.timing.clocks import Call
+from fambench.timing.memory import peak_bytes
+from fambench.timing.sampling import time_calls
+
+SITE_BUDGET_SHARE = 0.2
+NONE = BlockSpec.parse("none")
+
+
+@dataclass(frozen=True)
+class Bench:
+    context: Context
+    workload: Workload
+    sampling: Sampling
+
+    def tensor(self, shape: Shape) -> Tensor:
+        dtype = getattr(torch, self.workload.precision)
+        return torch.rand(shape, device=self.context.device, dtype=dtype)
+
+    def require_fit(self, block: BlockSpec, shapes: list[Shape]) -> None:
+        require_fit(block, shapes, self.workload.mode != "inference", self.context.device)
+
+    def call(self, module: nn.Module, inputs: list[Tensor], backend: str) -> Call:
+        module.to(self.context.device, getattr(torch, self.workload.precision))
+        switched = module if backend == "plain" else use_backend(module, backend)
+        if backend != self.workload.backend and is_plain(switched):
+            raise NotApplicableError("It uses no primitive that has a tuned form.")
+        return module_call(switched, inputs, self.workload.mode)
+
+    def measure(self, builders: dict[str, Callable[[], Call]], memory: bool = True) -> TimingGroup:
+        """A variant that fails leaves a hole, and the others are measured without it."""
+        context, sampling = self.context, self.sampling
+        calls: dict[str, Call] = {}
+        holes: dict[str, Hole] = {}
+        for name, build in builders.items():
+            owner = name.removeprefix(tuned_variant(""))
+            if hole := context.excluded.get(name) or context.excluded.get(owner):
+                holes[name] = hole
+                continue
+            context.blame(name)
+            try:
+                torch.manual_seed(0)
+                (call := build())()
+                calls[name] = call
+            except Exception as error:
+                holes[name] = hole_for(error)
+        context.blame(None)
+        if not calls:
+            return TimingGroup(workload=self.workload, timings=None, holes=holes)
+        timings = time_calls(
+            calls,
+            sampling.seconds,
+            context.device,
+            cold_cache=sampling.cold_cache,
+            cuda_graph=sampling.cuda_graph,
+            after_round=context.progress,
+        )
+        peaks = {name: peak_bytes(call, context.device) for name, call in calls.items() if memory}
+        return TimingGroup(workload=self.workload, timings=timings, peak_bytes=peaks, holes=holes)
+
+    def block_builders(
+        self, blocks: list[BlockSpec], tuned: bool, features: Callable[[], Tensor]
+    ) -> dict[str, Callable[[], Call]]:
+        shape, main = self.workload.shape, self.workload.backend
+
+        def build(spec: BlockSpec, backend: str) -> Call:
+            self.require_fit(spec, [shape])
+            block = spec.build(shape[1])
+            prior = [self.tensor((shape[0], 1, *shape[2:]))] if takes_prior(block) else []
+            return self.call(Alone(block), [features(), *prior], backend)
+
+        builders = {spec.name: partial(build, spec, main) for spec in blocks}
+        if tuned and main != "tuned":
+            builders |= {tuned_variant(s.name): partial(build, s, "tuned") for s in blocks}
+        return dict(builders)
+
+
+def time_blocks(
+    context: Context, blocks: list[BlockSpec], workload: Workload, sampling: Sampling, tuned: bool
+) -> TimingGroup:
+    bench = Bench(context, workload, sampling)
+    features = cache(lambda: bench.tensor(workload.shape))
+    builders = bench.block_builders(blocks, tuned, features)
+    builders[FLOOR] = lambda: floor_call(features())
+    return bench.measure(builders).model_copy(update={"prior_ms": _prior_ms(workload.shape)})
+
+
+def time_network(
+    context: Context,
+    network: NetworkSpec,
+    blocks: list[BlockSpec],
+    width: float,
+    workload: Workload,
+    sampling: Sampling,
+) -> TimingGroup:
+    bench = Bench(context, workload, sampling)
+    sites = list(counted_network(network, NONE, workload.shape, width).sites.values())
+    inputs = [bench.tensor(workload.shape) for _ in range(2)]
+
+    def build(block: BlockSpec) -> Call:
+        bench.require_fit(block, sites)
+        torch.manual_seed(0)
+        return bench.call(build_network(network, block, width), inputs, workload.backend)
+
+    group = bench.measure({block.name: partial(build, block) for block in blocks})
+    found = {"width": network.actual_width(width), "prior_ms": _prior_ms(workload.shape)}
+    return group.model_copy(update=found)
+
+
+def time_sites(
+    context: Context,
+    networks: list[NetworkSpec],
+    blocks: list[BlockSpec],
+    workload: Workload,
+    sampling: Sampling,
+    tuned: bool,
+) -> SiteTimings:
+    """`workload.shape` is the image's. Each distinct site shape is timed once for all networks."""
+    site_shapes = {
+        network.name: list(counted_network(network, NONE, workload.shape, 1.0).sites.values())
+        for network in networks
+    }
+    distinct = sorted({shape for shapes in site_shapes.values() for shape in shapes})
+    brief = sampling.model_copy(update={"seconds": SITE_BUDGET_SHARE * sampling.seconds})
+
+    def time_site(shape: Shape) -> TimingGroup:
+        context.progress(distinct.index(shape) / len(distinct))
+        bench = Bench(context, workload.model_copy(update={"shape": shape}), brief)
+        features = cache(lambda: bench.tensor(shape))
+        builders = bench.block_builders(blocks, tuned, features)
+        # The image is padded by some networks; the padded size is a whole multiple of a site's.
+        step = max(1, round(workload.shape[2] / shape[2]))
+        prior = bench.tensor((shape[0], 1, step * shape[2], step * shape[3]))
+        builders[RESIZE] = lambda: partial(fit_prior, prior, features())
+        return bench.measure(builders, memory=False)
+
+    groups = [time_site(shape) for shape in distinct]
+    return SiteTimings(site_shapes=site_shapes, groups=groups, prior_ms=_prior_ms(workload.shape))
+
+
+def _prior_ms(shape: Shape) -> float:
+    """On a phantom slice with a lesion. Timed apart, since OpenCV's threads disturb torch's."""
+    slices = (full for scan in phantom_source().scans for full in full_slices(scan, None))
+    sample = next(full for full in slices if full.lesion.mean() > 0.02)
+    image = cv2.resize(sample.image, shape[:1:-1])
+    lung = cv2.resize(sample.lung.astype("uint8"), shape[:1:-1]) > 0
+    timings = time_calls({"prior": lambda: shape_prior(image, lung)}, 0.1, "cpu")
+    return shape[0] * timings.median_ms("prior")

@@ -1,0 +1,50 @@
+"""The process that runs cells: `python -m fambench.runs.worker PIPE LIFELINE`."""
+
+import ctypes
+import os
+import pickle
+import signal
+import sys
+import threading
+from multiprocessing.connection import Connection
+
+PR_SET_PDEATHSIG = 1
+
+
+def die_with_parent(lifeline: int) -> None:
+    """The thread works everywhere, but needs the GIL, which hung native code may hold."""
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
+
+    def watch() -> None:
+        os.read(lifeline, 1)
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
+
+
+def main() -> None:
+    pipe, lifeline = map(int, sys.argv[1:])
+    die_with_parent(lifeline)
+    # Terminals and Slurm signal every process. The parent decides, so no cell is blamed for it.
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGUSR2):
+        signal.signal(number, signal.SIG_IGN)
+    parent = Connection(pipe)
+    sys.path[:] = parent.recv()
+    from fambench.errors import StorageError
+    from fambench.runs.job import run_job
+
+    while True:
+        try:
+            job, store, device = pickle.loads(parent.recv_bytes())
+            parent.send(("progress", None))
+            run_job(job, store, device, parent.send)
+            parent.send(("done", None))
+        except StorageError as error:
+            parent.send(("stop", str(error)))
+        except (EOFError, ConnectionError):
+            return
+
+
+if __name__ == "__main__":
+    main()

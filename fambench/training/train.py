@@ -1,0 +1,137 @@
+"""One training run, from a seed to held-out scores."""
+
+import random
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from fambench.attention.spec import BlockSpec
+from fambench.backends.switch import use_backend
+from fambench.data.prepared import PreparedData
+from fambench.data.splits import Split
+from fambench.errors import NotApplicableError
+from fambench.networks.build import build_network
+from fambench.networks.sites import SegmentationNetwork
+from fambench.networks.spec import NetworkSpec
+from fambench.networks.weights import steady_start
+from fambench.records.training import Control, Recipe, Trained
+from fambench.training.batches import Batches
+from fambench.training.evaluation import evaluate
+from fambench.training.loop import Keeper, mixed_precision, optimise
+from fambench.training.metrics import lesion_log_odds, score
+from fambench.training.sampler import slice_order
+
+CURVE_POINTS = 100
+RECALIBRATION_BATCHES = 24
+
+
+@dataclass(frozen=True)
+class Experiment:
+    network: NetworkSpec
+    block: BlockSpec
+    recipe: Recipe
+    data: PreparedData
+    split: Split
+    seed: int
+    control: Control | None = None
+
+
+@dataclass(frozen=True)
+class Finished:
+    record: Trained
+    model: SegmentationNetwork
+    arrays: dict[str, np.ndarray]
+
+
+def starting_model(experiment: Experiment) -> SegmentationNetwork:
+    """Under one seed, every block gets the same backbone weights and the same dropout."""
+    recipe = experiment.recipe
+    _seed_everything(experiment.seed)
+    model = build_network(
+        experiment.network, experiment.block, recipe.width, prior_resize=recipe.prior_resize
+    )
+    if model.backbone.untrainable_because:
+        raise NotApplicableError(model.backbone.untrainable_because)
+    if recipe.recipe == "steady" and experiment.network.is_built_in:
+        steady_start(model.backbone, lesion_log_odds(experiment.data, experiment.split.train))
+    if experiment.control == "prior-input":
+        model.add_prior_channel()
+    _seed_everything(experiment.seed)
+    return model
+
+
+def train(experiment: Experiment, device: torch.device, keeper: Keeper) -> Finished:
+    recipe, data, split = experiment.recipe, experiment.data, experiment.split
+    model = starting_model(experiment).to(device)
+    if recipe.channels_last:
+        _to_channels_last(model)
+    if recipe.backend != "plain":
+        model = use_backend(model, recipe.backend)
+    batches = Batches(data, split, device, experiment.control)
+    drawn = slice_order(split.train, data.positive, experiment.seed, recipe.steps * recipe.batch)
+    order = batches.on_device(drawn).view(recipe.steps, recipe.batch)
+    state = optimise(model, batches, order, recipe, keeper)
+    losses = state.losses.cpu().numpy()
+    curve = _curve(losses)
+    if not np.isfinite(losses).all():
+        record = Trained(
+            recipe=recipe, outcome="diverged", seconds=state.seconds, scores=None, **curve
+        )
+        return Finished(record, model, {})
+    # The probes hook into the model, which would compile it again for each site.
+    model = use_backend(model, "plain") if recipe.backend == "compiled" else model
+    with mixed_precision(recipe, device):
+        if recipe.recipe == "steady":
+            _recalibrate(model, batches, order[-RECALIBRATION_BATCHES:])
+        tested = evaluate(model, batches, split.test, data.positive, keeper.progress)
+    scores = score(tested.counts, data.patient[split.test])
+    predicted = scores.pooled.tp + scores.pooled.fp
+    is_constant = predicted in (0, len(split.test) * batches.image[0].numel())
+    record = Trained(
+        recipe=recipe,
+        outcome="diverged" if not tested.is_finite else "collapsed" if is_constant else "trained",
+        seconds=state.seconds,
+        scores=scores if tested.is_finite else None,
+        sites=tested.sites,
+        **curve,
+    )
+    return Finished(record, model, tested.arrays)
+
+
+def _seed_everything(seed: int) -> None:
+    torch.manual_seed(seed)
+    random.seed(seed)
+    np.random.seed(seed)
+
+
+def _to_channels_last(model: nn.Module) -> None:
+    for part in model.modules():
+        if isinstance(part, nn.Conv2d | nn.ConvTranspose2d):
+            weight = part.weight
+            weight.data = weight.data.to(memory_format=torch.channels_last)
+
+
+@torch.no_grad()
+def _recalibrate(model: nn.Module, batches: Batches, order: Tensor) -> None:
+    """BatchNorm's running statistics lag in a short run, and were gathered under dropout."""
+    model.eval()
+    norms = [m for m in model.modules() if isinstance(m, nn.modules.batchnorm._BatchNorm)]
+    for norm in norms:
+        norm.reset_running_stats()
+        norm.momentum = None  # a plain average
+        norm.train()
+    for indices in order if norms else ():
+        model(*batches[indices][:2])
+
+
+def _curve(losses: np.ndarray) -> dict[str, list]:
+    """Means over equal runs of steps, as far as they are finite."""
+    parts = np.array_split(losses, min(CURVE_POINTS, len(losses)))
+    means = np.array([part.mean(dtype=np.float64) for part in parts])
+    kept = int(np.isfinite(means).cumprod().sum())
+    return {
+        "losses": [float(f"{mean:.5g}") for mean in means[:kept]],
+        "loss_steps": np.cumsum([len(part) for part in parts])[:kept].tolist(),
+    }
