@@ -20,7 +20,7 @@ def band_count(height: int) -> int:
 
 
 @helper
-def _band(height: int, bands: int, task: int) -> tuple[int, int, int]:
+def _band(height: int, bands: int, task: int) -> tuple[np.int64, ...]:
     """A task's sample, and its first and stop rows."""
     sample, band = divmod(np.int64(task), bands)
     return sample, band * height // bands, (band + 1) * height // bands

@@ -4,24 +4,39 @@ import numpy as np
 from numba import prange
 
 from fambench.backends.jit import Kernel
-from fambench.backends.lanes import filled, lane_count, lane_sum, load, store
+from fambench.backends.lanes import (
+    filled,
+    finish_streaming,
+    lane_count,
+    lane_sum,
+    load,
+    store,
+    stream,
+)
 from fambench.backends.tiles import Grid, accumulate, tile
 
 Array = np.ndarray
+# Streaming a smaller result would only move its cost to the next layer, which reads it back.
+MIN_STREAMED_BYTES = 24 << 20
 
 
 @Kernel
 def gate(grid: Grid, x: Array, row_gate: Array, column_gate: Array, out: Array) -> None:
-    """An empty gate stands for ones. Tiles go last to first: pooling left the last in the cache."""
-    tasks = len(x) * grid[0] * grid[1]
-    for task in prange(tasks):
-        n, _, _, top, bottom, left, right = tile(x, grid, tasks - 1 - np.int64(task))
+    """An empty gate stands for ones."""
+    outgrows_cache = x.size * x.itemsize >= MIN_STREAMED_BYTES
+    for task in prange(len(x) * grid[0] * grid[1]):
+        n, _, _, top, bottom, left, right = tile(x, grid, task)
         for row in range(top, bottom):
             factor = filled(x, row_gate[n, row]) if row_gate.size else filled(x, 1)
             for i in range(left, right, lane_count(x)):
                 value = load(x, (n, row, i)) * factor
                 value = value * load(column_gate, (n, i)) if column_gate.size else value
-                store(out, (n, row, i), value)
+                if outgrows_cache:
+                    stream(out, (n, row, i), value)
+                else:
+                    store(out, (n, row, i), value)
+        if outgrows_cache:
+            finish_streaming()
 
 
 @Kernel

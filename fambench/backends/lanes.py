@@ -7,6 +7,7 @@ and are cut off at both ends of its last axis, so kernels need no tail loops and
 
 import operator
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from llvmlite import ir
@@ -85,7 +86,6 @@ def _access(
         offset = builder.add(builder.mul(offset, length), position)
     vector = context.get_value_type(kind)
     pointer = builder.bitcast(builder.gep(array.data, [offset]), vector.as_pointer())
-    _prefetch(builder, pointer)
     starts = builder.sub(shape[-1], I64(kind.count - 1))
     starts = builder.select(builder.icmp_signed(">", starts, I64(0)), starts, I64(0))
     fits = builder.icmp_unsigned("<", index[-1], starts)
@@ -105,6 +105,7 @@ def load(_: Any, array: Any, index: Any) -> Any:
         result = cgutils.alloca_once(builder, vector)
 
         def whole(pointer: Any) -> None:
+            _prefetch(builder, pointer)
             builder.store(builder.load(pointer, align=1, typ=vector), result)
 
         def cut(pointer: Any, mask: Any) -> None:
@@ -119,23 +120,52 @@ def load(_: Any, array: Any, index: Any) -> Any:
     return (Lanes(array.dtype)(array, index), emit) if array.layout == "C" else None
 
 
-@intrinsic
-def store(_: Any, array: Any, index: Any, value: Any) -> Any:
-    """Write from array[index] on, up to the end of the row."""
-
+def _storing(array: Any, index: Any, write_whole: Callable) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         lanes = arguments[2]
-
-        def whole(pointer: Any) -> None:
-            builder.store(lanes, pointer, align=1)
 
         def cut(pointer: Any, mask: Any) -> None:
             operands = lanes, pointer, I32(1), mask
             _call(builder, "llvm.masked.store.{}.p0", lanes.type, ir.VoidType(), *operands)
 
-        _access(context, builder, signature, arguments, whole, cut)
+        _access(context, builder, signature, arguments, partial(write_whole, builder, lanes), cut)
 
     return (types.void(array, index, Lanes(array.dtype)), emit) if array.layout == "C" else None
+
+
+def _write_through_cache(builder: Any, lanes: Any, pointer: Any) -> None:
+    _prefetch(builder, pointer)
+    builder.store(lanes, pointer, align=1)
+
+
+def _write_past_cache(builder: Any, lanes: Any, pointer: Any) -> None:
+    offset = builder.and_(builder.ptrtoint(pointer, I64), I64(BITS // 8 - 1))
+    with builder.if_else(builder.icmp_unsigned("==", offset, I64(0))) as (aligned, unaligned):
+        with aligned:
+            instruction = builder.store(lanes, pointer, align=BITS // 8)
+            instruction.set_metadata("nontemporal", builder.module.add_metadata([I32(1)]))
+        with unaligned:
+            _write_through_cache(builder, lanes, pointer)
+
+
+@intrinsic
+def store(_: Any, array: Any, index: Any, value: Any) -> Any:
+    """Write from array[index] on, up to the end of the row."""
+    return _storing(array, index, _write_through_cache)
+
+
+@intrinsic
+def stream(_: Any, array: Any, index: Any, value: Any) -> Any:
+    """`store`, without first reading the memory into the cache. Follow with `finish_streaming`."""
+    return _storing(array, index, _write_past_cache)
+
+
+@intrinsic
+def finish_streaming(_: Any) -> Any:
+    def emit(_context: Any, builder: Any, _signature: Any, _arguments: Any) -> None:
+        builder.fence("seq_cst")
+
+    return types.void(), emit
 
 
 @intrinsic

@@ -38,7 +38,7 @@ def _cut(length: int, least: int, most: int, wanted: int) -> tuple[int, int]:
 
 
 @helper
-def tile(x: np.ndarray, grid: Grid, task: int) -> tuple[int, ...]:
+def tile(x: np.ndarray, grid: Grid, task: int) -> tuple[np.int64, ...]:
     """A task's sample, its tile's place down and across, then top, bottom, left and right."""
     down, across, height, width = grid
     sample, position = divmod(np.int64(task), down * across)

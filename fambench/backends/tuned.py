@@ -32,9 +32,10 @@ def _fits(gate: Tensor, features: Tensor, shape: tuple[int, ...]) -> bool:
 
 
 def _one_gate_pays(features: Tensor) -> bool:
-    """One product is one pass already. The kernel saves only page faults, and passes backward."""
-    least_bytes = MIN_BYTES_FOR_ONE_GATE if torch.is_grad_enabled() else FRESH_BYTES
-    return features.nbytes >= least_bytes
+    """One product is one pass already, so the kernel gains only backward, or by streaming."""
+    if torch.is_grad_enabled():
+        return features.nbytes >= MIN_BYTES_FOR_ONE_GATE
+    return features.nbytes >= FRESH_BYTES
 
 
 def _dense(features: Tensor) -> Tensor:

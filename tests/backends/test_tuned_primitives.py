@@ -123,8 +123,8 @@ def test_a_gate_of_the_wrong_size_is_refused():
         use_backend(Gate(), "tuned")(torch.ones(2, 4, 5, 6), torch.ones(2, 3))
 
 
-def test_results_on_huge_pages_match_plain():
-    features = torch.randn(1, 2, 1024, pages.FRESH_BYTES // 8192)
+def test_streamed_results_on_huge_pages_match_plain():
+    features = torch.randn(1, 2, 1, pages.FRESH_BYTES // 8 + 3)  # only the first row is aligned
     inputs = features, torch.rand(1, 2)
     assert torch.equal(use_backend(Gate(), "tuned")(*inputs), Gate()(*inputs))
 

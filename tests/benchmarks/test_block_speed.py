@@ -1,13 +1,16 @@
 """The tuned blocks beside the usual, plain and compiled forms: float32, contiguous, on the CPU.
 
-The floor is `x.sum()` and `x * 2`. Every call allocates its result, as it does in a network. From
-32 MiB on, the tuned forms ask for huge pages and torch does not, so they can beat the floor.
+The floor is `x.sum()` and `x * 2`. Every call allocates its result, as it does in a network.
 
-Each ratio is timed as its own pair. With more calls in a round, one form's freed temporaries would
-decide whether the next form's result has to be faulted in.
+Targets are judged with freed memory kept for reuse, as in fambench's own workers. By default glibc
+hands it back, and a time then depends on what ran before: such figures are noted without a target.
+They favour tuned, which makes fewer temporaries and asks for huge pages from 32 MiB on.
 """
 
+import ctypes
+import platform
 from collections import Counter
+from contextlib import contextmanager
 from functools import cache
 from math import prod
 from statistics import median
@@ -19,13 +22,32 @@ from fambench import CBAM, FAM, SE, build_network, time_calls, use_backend
 from fambench.timing.memory import peak_bytes
 from tests.benchmarks.usual import USUAL
 
-pytestmark = pytest.mark.target
+pytestmark = [
+    pytest.mark.target,
+    pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="sets glibc's allocator"),
+]
 
 BLOCKS = {"se": SE, "cbam": CBAM, "fam": FAM}
 NETWORKS = ["fcn", "unet", "segnet", "deeplabv3plus", "pspnet", "unetplusplus"]
 PAPER_SHAPE, IMAGE_SHAPE = (1, 16, 652, 752), (1, 1, 672, 752)
 LARGEST_TIMED_BYTES = 140e6  # at batch 8, larger maps would take this file past four minutes
-NOISE = 0.95  # below 32 MiB tuned SE runs plain's operators, so their true ratio is 1
+NOISE = 0.95  # on small maps tuned SE runs the same operators as plain, so the true ratio is 1
+
+
+@contextmanager
+def memory_reused():
+    trim_threshold, mmap_threshold, mmap_max = -1, -3, -4  # from malloc.h
+    libc = ctypes.CDLL(None)
+    libc.mallopt(mmap_max, 0)
+    libc.mallopt(trim_threshold, 1 << 30)
+    try:
+        yield
+    finally:
+        # glibc stops adapting its thresholds once one is set; these are where they would end up.
+        libc.mallopt(mmap_max, 65_536)
+        libc.mallopt(mmap_threshold, 32 << 20)
+        libc.mallopt(trim_threshold, 64 << 20)
+        libc.malloc_trim(0)
 
 
 def label(shape):
@@ -39,6 +61,10 @@ def inputs_for(name, shape):
 
 def tuned(name, channels):
     return use_backend(BLOCKS[name](channels), "tuned")
+
+
+def fam_forms(channels):
+    return {"usual": USUAL["fam"](channels), "tuned": tuned("fam", channels)}
 
 
 def inference(module, inputs):
@@ -62,7 +88,7 @@ def time_over(first, second, seconds):
 
 def compare(target, what, calls, **bounds):
     """Note the first call's time over the second's, with both times."""
-    timings = time_calls(calls, seconds=3.0, device="cpu")
+    timings = time_calls(calls, seconds=2.0, device="cpu")
     times = " over ".join(f"{name} ({timings.median_ms(name):.3g} ms)" for name in calls)
     target(f"{what}, {times}", timings.ratio(*calls).value, unit="x", **bounds)
 
@@ -79,6 +105,15 @@ def site_shapes(network):
     return shapes
 
 
+@pytest.mark.parametrize("shape", [PAPER_SHAPE, (1, 64, 672, 752)], ids=label)
+def test_fam_inference_with_the_default_allocator(target, shape):
+    """First, while the heap is small: a large one would serve every tensor without faults."""
+    inputs, forms = inputs_for("fam", shape), fam_forms(shape[1])
+    calls = {form: inference(module, inputs) for form, module in forms.items()}
+    compare(target, f"FAM inference at {label(shape)}, glibc's defaults", calls)
+
+
+@memory_reused()
 def test_fam_inference(target):
     inputs, usual = inputs_for("fam", PAPER_SHAPE), USUAL["fam"](16)
     ours, what = inference(tuned("fam", 16), inputs), f"FAM inference at {label(PAPER_SHAPE)}"
@@ -89,6 +124,7 @@ def test_fam_inference(target):
     compare(target, what, {"usual": inference(usual, inputs), "floor": floor(inputs[0])})
 
 
+@memory_reused()
 def test_cbam_inference(target):
     timm_cbam = pytest.importorskip("timm.layers.cbam").CbamModule(16)
     inputs = inputs_for("cbam", PAPER_SHAPE)
@@ -100,6 +136,7 @@ def test_cbam_inference(target):
 
 
 @pytest.mark.parametrize("name", ["fam", "cbam"])
+@memory_reused()
 def test_forward_and_backward(target, name):
     inputs = inputs_for(name, PAPER_SHAPE)
     forms = {"usual": USUAL[name](16), "tuned": tuned(name, 16)}
@@ -112,6 +149,7 @@ def test_forward_and_backward(target, name):
 
 @pytest.mark.parametrize("batch", [1, 8])
 @pytest.mark.parametrize("name", BLOCKS)
+@memory_reused()
 def test_site_shapes(target, name, batch):
     shapes = sorted({(batch, *shape) for network in NETWORKS for shape in site_shapes(network)})
     speedups, over_floor = {}, {}
@@ -135,13 +173,13 @@ def test_site_shapes(target, name, batch):
 @cache
 def fam_site_ms(shape):
     inputs = inputs_for("fam", (1, *shape))
-    forms = {"usual": USUAL["fam"](shape[0]), "tuned": tuned("fam", shape[0])}
-    calls = {form: inference(module, inputs) for form, module in forms.items()}
+    calls = {form: inference(module, inputs) for form, module in fam_forms(shape[0]).items()}
     timings = time_calls(calls, seconds=0.5, device="cpu")
-    return {form: timings.median_ms(form) for form in forms}
+    return {form: timings.median_ms(form) for form in calls}
 
 
 @pytest.mark.parametrize("network", NETWORKS)
+@memory_reused()
 def test_time_that_fam_adds(target, network):
     """Neither side includes resizing the prior, which the network does once for each size."""
     usual, ours = (
@@ -154,6 +192,7 @@ def test_time_that_fam_adds(target, network):
 
 
 @pytest.mark.parametrize("name", BLOCKS)
+@memory_reused()
 def test_training_at_the_short_suites_shapes(target, name):
     threads, speedups = torch.get_num_threads(), []
     torch.set_num_threads(1)
