@@ -1,7 +1,7 @@
 """`run` and `load`: whole runs from Python. The commands are built on the same steps."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -50,7 +50,7 @@ class Run:
         return [f"{cell}: {hole.reason}" for cell, hole in self.results.failures()]
 
     def __repr__(self) -> str:
-        return f"Run({len(self.results.cells)} cells, {len(self.failures)} failed, report at {self.report})"
+        return f"Run({self.report}: {len(self.results.cells)} cells, {len(self.failures)} failed)"
 
 
 def load(folder: str | Path) -> Run:
@@ -74,6 +74,7 @@ def run(
     devices: Sequence[str | int] | None = None,
     jobs: int | None = None,
     executor: str = "local",
+    retime: bool = False,
     out: str | Path | None = None,
     quiet: bool = False,
 ) -> Run:
@@ -82,7 +83,13 @@ def run(
     `settings` is laid over the suite, as in `{"train": {"batch": 8}}`. A cell that fails raises
     nothing: see `Run.failures`.
     """
-    chosen = {"data": data, "only": only, "seeds": seeds, "steps": steps, "backend": backend}
+    chosen: dict[str, Any] = {
+        "data": data,
+        "only": only,
+        "seeds": seeds,
+        "steps": steps,
+        "backend": backend,
+    }
     resolved = resolve_suite(suite, attention, networks, settings or {}, **chosen)
     given = {"attention": attention, "networks": networks, **chosen, "settings": settings}
     arguments = [repr(Path(suite).name), *(f"{k}={_shown(v)}" for k, v in given.items() if v)]
@@ -90,7 +97,7 @@ def run(
     with Progress(quiet) as progress:
         where = device, devices and list(map(str, devices)), jobs, executor
         planned = plan(resolved, f"fambench.run({', '.join(arguments)})", progress, *where)
-        return carry_out(planned, folder, progress)
+        return carry_out(replace(planned, retime=retime), folder, progress)
 
 
 def _shown(value: Any) -> str:

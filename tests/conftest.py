@@ -31,3 +31,8 @@ def shared_data():
     if not SHARED_DATA.is_dir():
         pytest.skip("the real CT samples are not beside this checkout")
     return SHARED_DATA
+
+
+@pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
+def device(request):
+    return torch.device(request.param)

@@ -83,7 +83,8 @@ def contradictions(network: str, counts: dict[str, OpCounts]) -> dict[str, list[
             theirs = 1e9 * (printed[block].gmacs - printed[before].gmacs)
             if abs(theirs - ours) > MACS_ROUNDING:
                 found[block].append(
-                    f"FLOPs: {theirs / 1e9:.2f} G over {before}, where the sites add {ours / 1e9:.2f} G"
+                    f"FLOPs: {theirs / 1e9:.2f} G over {before}, where the sites add "
+                    f"{ours / 1e9:.2f} G"
                 )
     return found
 

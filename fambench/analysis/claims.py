@@ -79,18 +79,18 @@ def _all_above_zero(
     tally = Counter(
         "without an interval"
         if e is None
-        else "for"
+        else "significantly for"
         if e.low > 0
-        else "against"
+        else "significantly against"
         if e.high < 0
-        else "open"
+        else "either way"
         for e in estimates
     )
     verdict: Verdict = (
         "contradicted"
-        if tally["against"]
+        if tally["significantly against"]
         else "supported"
-        if tally["for"] == expected
+        if tally["significantly for"] == expected
         else "unresolved"
     )
     return verdict, ", ".join(f"{count} {side}" for side, count in tally.items())
@@ -204,7 +204,8 @@ class _Tests:
         saved = (cbam.paper_flops - fam.paper_flops) / 1e6
         return (
             "supported" if abs(saved - 15) <= 1 else "contradicted",
-            f"{saved:.1f} M fewer by Eq. 13-17, and {(cbam.operations - fam.operations) / 1e6:.1f} M "
+            f"{saved:.1f} M fewer by Eq. 13-17, and "
+            f"{(cbam.operations - fam.operations) / 1e6:.1f} M "
             "fewer with every operator counted. The shape prior is in neither figure.",
             f"the paper's: {shape_text(PAPER_BLOCK_SHAPE)}",
         )

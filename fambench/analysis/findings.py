@@ -79,7 +79,7 @@ class Findings:
 
     @cached_property
     def comparisons(self) -> int:
-        """Each row against no attention in each network and overall; controls against theirs too."""
+        """Each row against none, in each network and overall; controls also against their block."""
         controls = len(self.trained_names) - len(self.blocks)
         scopes = len(self.trained_networks) + (len(self.trained_networks) > 1)
         return max(
@@ -101,6 +101,13 @@ class Findings:
         found = (cell.outcome.environment for cell in cells if cell and cell.outcome)
         return next(filter(None, found), self.results.environment)
 
+    @property
+    def timed_while_busy(self) -> bool:
+        sites = filter(None, (cell.result(SiteTimings) for cell in self.site_cells))
+        groups = [cell.result(TimingGroup) for cell in self.results.cells]
+        groups += [group for each in sites for group in each.groups]
+        return any(group and group.timings and group.timings.was_busy for group in groups)
+
     @cached_property
     def timing_environment(self) -> Environment:
         return self.environment_of(self.block_timing, *self.network_timings.values())
@@ -111,7 +118,9 @@ class Findings:
 
     @property
     def dsc_kind(self) -> str | None:
-        return self.data and ("mean over patients" if self.data.patients else "pooled")
+        if not self.data:
+            return None
+        return "mean over patients" if self.data.patients else "pooled"
 
     @property
     def data_label(self) -> str | None:

@@ -30,6 +30,7 @@ class Leaderboard:
     entries: list[Entry]
     time_is_estimate: bool
     time_shape: Shape | None
+    front: set[str]
 
 
 def leaderboard(findings: Findings) -> Leaderboard:
@@ -42,17 +43,17 @@ def leaderboard(findings: Findings) -> Leaderboard:
     prior_ms = source.prior_ms if source else None
     entries = [_entry(findings, block, is_measured, prior_ms) for block in findings.attention]
     entries.sort(key=lambda entry: (entry.gain.value is None, -(entry.gain.value or 0)))
-    points = {e.block: (e.added_ms, e.gain.value) for e in entries}
+    points = {BASELINE: (0.0, 0.0)} | {e.block: (e.added_ms, e.gain.value) for e in entries}
     front = pareto_front(
         {b: (x, y) for b, (x, y) in points.items() if x is not None and y is not None}
     )
     entries = [replace(entry, is_pareto=entry.block in front) for entry in entries]
-    return Leaderboard(entries, not is_measured, workload.shape if workload else None)
+    return Leaderboard(entries, not is_measured, workload.shape if workload else None, front)
 
 
 def pareto_front(points: dict[str, tuple[float, float]]) -> set[str]:
-    """Those that nothing beats on both cost and gain, not even leaving attention out."""
-    rivals = [(0.0, 0.0), *points.values()]
+    """Those that nothing beats on both cost and gain."""
+    rivals = points.values()
     return {
         name
         for name, (cost, gain) in points.items()

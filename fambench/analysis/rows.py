@@ -253,7 +253,10 @@ def timing_rows(findings: Findings) -> Iterator[Row]:
                 "prior_ms": _get(group, "prior_ms") if takes_prior else None,
                 "peak_bytes": group.peak_bytes.get(name) if group else None,
                 "rounds": own and len(own.samples(name)),
-                **{key: _get(own, key) for key in ("drift", "drifted", "cold_cache", "cuda_graph")},
+                **{
+                    key: _get(own, key)
+                    for key in ("drift", "drifted", "was_busy", "cold_cache", "cuda_graph")
+                },
                 "device": environment.device,
                 "hardware": environment.hardware,
                 **_standing([variant_hole(cell, name)], None, []),

@@ -11,6 +11,7 @@ from typer import Argument, Exit, Option
 from fambench.cli import options
 
 if TYPE_CHECKING:
+    from fambench.analysis.findings import Findings
     from fambench.records.suite import Suite
 
 
@@ -131,10 +132,12 @@ def time(
             time_tables.block_time_table(findings, all_rows(findings)["table2"]),
             time_tables.added_time_table(findings),
         )
+    if findings.timed_while_busy:
+        print("Other work competed for the cores, so these times are too high.", file=sys.stderr)
     _exit_on_holes(findings)
 
 
-def _exit_on_holes(findings: Any) -> None:
+def _exit_on_holes(findings: "Findings") -> None:
     from fambench.report.summary_tables import holes_table
 
     for row in holes_table(findings).rows:

@@ -1,6 +1,7 @@
 """`fambench run`."""
 
 from collections import defaultdict
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -49,6 +50,7 @@ def run(
     ] = None,
     executor: Annotated[str, Option(help="local or slurm.")] = "local",
     wait: Annotated[bool, Option(help="With Slurm, wait for the jobs to end.")] = True,
+    retime: Annotated[bool, Option("--retime", help="Measure stored times again.")] = False,
     dry_run: Annotated[
         bool, Option("--dry-run", help="List the cells and their cost; run none.")
     ] = False,
@@ -91,6 +93,7 @@ def run(
         planned = api.plan(
             resolved, options.typed_command(), progress, device, gpus, jobs, executor
         )
+        planned = replace(planned, retime=retime)
         if base and executor == "local":
             from fambench.analysis.gate import require_comparable
 
@@ -141,8 +144,10 @@ def _show_plan(planned: "PlannedRun", folder: "RunFolder") -> None:
     phases = ", ".join(f"{phase} {duration_text(total)}" for phase, total in by_phase.items())
     print("\n".join(lines))
     show(
-        f"{len(planned.jobs)} cells: {sum(line.startswith('done') for line in lines)} done, {len(pending)} to run.",
-        f"Rough estimates with {workers} worker{'s' * (workers > 1)}: time {duration_text(sum(seconds.values()))} "
+        f"{len(planned.jobs)} cells: {sum(line.startswith('done') for line in lines)} done, "
+        f"{len(pending)} to run.",
+        f"Rough estimates with {workers} worker{'s' * (workers > 1)}: time "
+        f"{duration_text(sum(seconds.values()))} "
         f"({phases}), memory {memory / 1e9:.1f} GB, disk {disk / 1e6:,.0f} MB."
         if pending
         else None,

@@ -54,4 +54,4 @@ def _signature(value: Any) -> Hashable:
         return value.shape, value.stride(), value.dtype, value.device
     if isinstance(value, list | tuple):
         return tuple(map(_signature, value))
-    return type(value), value
+    return type(value).__name__, value

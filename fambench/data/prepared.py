@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 
@@ -22,9 +23,9 @@ class PreparedData:
     def summary(self) -> DataSummary:
         return DataSummary.model_validate_json((self.folder / "summary.json").read_bytes())
 
-    def plane(self, name: str) -> np.ndarray:
+    def plane(self, name: str, mode: Literal["r", "c"] = "r") -> np.ndarray:
         shape = (self.summary.slices, *self.summary.size)
-        return np.memmap(self.folder / f"{name}.bin", PLANES[name], "r", shape=shape)
+        return np.memmap(self.folder / f"{name}.bin", PLANES[name], mode, shape=shape)
 
     @property
     def patient(self) -> np.ndarray:

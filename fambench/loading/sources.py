@@ -100,11 +100,15 @@ def _import_file(file: Path, version: str) -> ModuleType:
 
 
 def where(error: BaseException) -> str:
-    """ " at my_block.py:12: `the line`", for the last frame that lies in the user's code."""
+    """Such as " at my_block.py:12: `the line`": the user's last frame, or else their library's."""
     if isinstance(error, SyntaxError):
         return ""  # its message has the place already
-    for frame in reversed(traceback.extract_tb(error.__traceback__)):
-        file = Path(frame.filename)
-        if not (is_installed(file) or file.is_relative_to(_OWN_CODE) or "<frozen" in file.name):
-            return f" at {file.name}:{frame.lineno}" + (f": `{frame.line}`" if frame.line else "")
+    frames = [(Path(frame.filename), frame) for frame in traceback.extract_tb(error.__traceback__)]
+    foreign = [
+        (file, frame)
+        for file, frame in reversed(frames)
+        if not (file.is_relative_to(_OWN_CODE) or "torch" in file.parts or "<frozen" in file.name)
+    ]
+    for file, frame in sorted(foreign, key=lambda found: is_installed(found[0]))[:1]:
+        return f" at {file.name}:{frame.lineno}" + (f": `{frame.line}`" if frame.line else "")
     return ""

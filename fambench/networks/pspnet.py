@@ -1,4 +1,4 @@
-"""PSPNet (Zhao et al., 2017) on a dilated ResNet-34, with a three-step decoder and no auxiliary head.
+"""PSPNet (Zhao et al., 2017) on a dilated ResNet-34, with a three-step decoder and one head.
 
 The layout of its five sites is inferred from the FAM paper's counts.
 """

@@ -10,7 +10,7 @@ from fambench.errors import unknown_name
 from fambench.records.base import Backend, Hole, Precision, Record, Shape
 
 SAME_MARGIN = 0.02
-DRIFT_LIMIT = 0.10
+DRIFT_LIMIT = WAIT_LIMIT = 0.10
 MIN_ROUNDS = 6  # the fewest for which a median has a 95% interval
 Mode = Literal["inference", "forward+backward"]
 
@@ -60,6 +60,8 @@ class Timings(Record):
     calls_per_sample: int = 1
     cold_cache: bool = False
     cuda_graph: bool = False
+    # The share of the sampling for which our threads were ready but had no core. Linux only.
+    waited_share: float | None = None
 
     def samples(self, name: str) -> list[float]:
         if name not in self.wall_ms:
@@ -95,6 +97,10 @@ class Timings(Record):
     @property
     def drifted(self) -> bool:
         return abs(self.drift) > DRIFT_LIMIT
+
+    @property
+    def was_busy(self) -> bool:
+        return (self.waited_share or 0) > WAIT_LIMIT
 
 
 class Workload(Record):

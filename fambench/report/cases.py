@@ -103,7 +103,10 @@ def prior_stages(title: str, arrays: Arrays, most: int = 6) -> Picture:
         "Prior",
         "Lesion label",
     ]
-    caption = "The shape prior's stages. Slices are picked by a hash of their position, among those with a lesion."
+    caption = (
+        "The shape prior's stages. Slices are picked by a hash of their position, among those "
+        "with a lesion."
+    )
     return Picture("prior-stages", caption, _mosaic(title, rows, headings))
 
 
@@ -126,8 +129,13 @@ def region_sizes(title: str, arrays: Arrays) -> Picture:
         axes.bar(powers + 0.28 * shift, counts[: len(powers)], 0.28, label=name, color=colour)
     axes.set_xticks(powers, [f"{2**power:,}" for power in powers], fontsize=7.5)
     axes.set(xlabel="Pixels in a connected region, at least", ylabel="Regions", title=title)
+    axes.set_yscale("symlog", linthresh=1, linscale=0.3)
+    axes.yaxis.set_major_formatter("{x:,.0f}")
     axes.legend()
-    caption = f"Sizes of connected regions in {len(examples)} slices, before and after the median filters."
+    caption = (
+        f"Sizes of connected regions in {len(examples)} slices, before and after the median "
+        "filters."
+    )
     return Picture("region-sizes", caption, figure)
 
 
@@ -178,7 +186,10 @@ def _spatial_maps(title: str, trained: dict[tuple[str, str], Arrays]) -> Picture
     if not rows:
         return None
     headings = ["Lesion", *map(str, range(1, max(len(tiles) for _, tiles in rows)))]
-    caption = "Spatial maps at each site, on one test slice. Each is stretched to its own range, from dark to bright."
+    caption = (
+        "Spatial maps at each site, on one test slice. Each is stretched to its own range, from "
+        "dark to bright; a black tile is a constant map."
+    )
     caption += f" The first {MAX_ROWS} rows are shown." * (len(rows) > MAX_ROWS)
     return Picture("spatial-maps", caption, _mosaic(title, rows[:MAX_ROWS], headings))
 

@@ -48,10 +48,11 @@ def pareto_chart(findings: Findings, board: Leaderboard, looks: Looks) -> Pictur
     points = {BASELINE: (0.0, 0.0)} | {
         e.block: (e.added_ms or 0, 100 * (e.gain.value or 0)) for e in placed
     }
-    front = sorted([points[BASELINE], *(points[e.block] for e in placed if e.is_pareto)])
+    front = sorted(points[name] for name in board.front)
+    costs, gains = zip(*front, strict=True)
     axes.axhline(0, color="#cccccc", linewidth=0.8)
-    axes.step(*zip(*front, strict=True), where="post", color="#888888", linestyle="--", linewidth=1)
-    axes.scatter(*zip(*front, strict=True), s=190, facecolors="none", edgecolors="#444444")
+    axes.step(costs, gains, where="post", color="#888888", linestyle="--", linewidth=1)
+    axes.scatter(costs, gains, s=190, facecolors="none", edgecolors="#444444")
     for name, (cost, gain) in points.items():
         axes.plot(cost, gain, looks[name].marker, color=looks[name].colour, markersize=8)
     for entry in placed:
@@ -68,7 +69,8 @@ def pareto_chart(findings: Findings, board: Leaderboard, looks: Looks) -> Pictur
     _legend(figure, list(points), looks, with_lines=False)
     has_bars = any(entry.gain.estimate for entry in placed)
     caption = (
-        "Gain against cost, as means over networks. Rings mark the Pareto front of the point values. "
+        "Gain against cost, as means over networks. Rings mark the Pareto front of the point "
+        "values. "
         + (
             "Bars are 95% intervals."
             if has_bars

@@ -102,7 +102,8 @@ def added_table(findings: Findings) -> Table:
         Column("Operations (%)"),
     ]
     notes = [
-        f"Exact differences from the network without attention, at {labels.count_scale(findings)}. Resizing the prior is included."
+        "Exact differences from the network without attention, at "
+        f"{labels.count_scale(findings)}. Resizing the prior is included."
     ]
     return Table("added-counts", "What each block adds", columns, rows, notes)
 
@@ -136,7 +137,8 @@ def peers_table(counted: Iterable[Subject]) -> Table:
         Column("Operators behind the difference", "its MACs less ours", is_text=True),
     ]
     notes = [
-        "fvcore calls its MACs flops. torch's FLOPs are two for each MAC. Convolution biases, norms and pooling are not MACs in our count."
+        "fvcore calls its MACs flops. torch's FLOPs are two for each MAC. Convolution "
+        "biases, norms and pooling are not MACs in our count."
     ]
     return Table("outside-counters", "Outside counters", columns, rows, notes, is_folded=True)
 
@@ -174,7 +176,8 @@ def table2_audit(findings: Findings) -> Table:
         Column("Equals the print", is_text=True),
     ]
     notes = [
-        "Every row but the printed ones is derived from our own counts at 1x16x652x752 and 1x16x672x752."
+        "Every row but the printed ones is derived from our own counts at 1x16x652x752 and "
+        "1x16x672x752."
     ]
     return Table("table2-audit", "How Table 2's printed figures arise", columns, rows, notes)
 
@@ -216,7 +219,8 @@ def table3_audit(findings: Findings) -> Table:
     ]
     notes = [
         "Printed parameters are rounded to 10. The paper's DeepLabV3+ figures appear to leave out "
-        "BatchNorm, which holds 109,024 of our parameters. Its FLOPs column is in MACs, and charges "
+        "BatchNorm, which holds 109,024 of our parameters. Its FLOPs column is in MACs, and "
+        "charges "
         "a stride-2 transposed convolution four times its work."
     ]
     return Table(

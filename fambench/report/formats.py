@@ -11,6 +11,13 @@ from rich.text import Text
 
 from fambench.report.document import Code, Column, Document, Part, Picture, Table
 
+MARKDOWN_SPECIALS = [
+    r"[\\`*<>|&~$]",
+    r"(?<![^\W_])_|_(?![^\W_])",  # an underscore inside a word is safe
+    r"\](?=[(\[:])",  # so are brackets that form no link
+    r"^[#+-](?=[\s#])",
+    r"(?<=\w)[@:](?=[\w/])|(?<=www)\.",
+]
 LATEX_ESCAPES = str.maketrans(
     {char: f"\\{char}" for char in "&%$#_{}"}
     | {
@@ -29,9 +36,7 @@ LATEX_ESCAPES = str.maketrans(
 
 
 def _markdown_text(text: str) -> str:
-    """Underscores inside words and brackets that form no link are safe, and read better bare."""
-    special = r"[\\`*<>|&~$]|(?<![^\W_])_|_(?![^\W_])|\](?=[(\[:])|^[#+-](?=[\s#])|(?<=\w)[@:](?=[\w/])|(?<=www)\."
-    return re.sub(special, r"\\\g<0>", " ".join(text.split()))
+    return re.sub("|".join(MARKDOWN_SPECIALS), r"\\\g<0>", " ".join(text.split()))
 
 
 def heading(column: Column) -> str:
@@ -74,6 +79,7 @@ def latex(table: Table) -> str:
         is_prose = max(len(row[index].text) for row in table.rows) > 45
         return "p{6cm}" if is_prose else "l" if column.is_text else "r"
 
+    alignments = "".join(alignment(i, column) for i, column in enumerate(table.columns))
     # Short details fit under their titles; long ones go to the caption.
     long = {c: f"({n})" for n, c in enumerate((c for c in table.columns if len(c.detail) > 24), 1)}
     details = [long.get(column, column.detail) for column in table.columns]
@@ -88,7 +94,7 @@ def latex(table: Table) -> str:
             r"\centering",
             rf"\caption{{{' '.join(caption).translate(LATEX_ESCAPES)}}}",
             r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
-            rf"\begin{{tabular}}{{{''.join(alignment(i, c) for i, c in enumerate(table.columns))}}}",
+            rf"\begin{{tabular}}{{{alignments}}}",
             r"\toprule",
             line([column.title for column in table.columns]),
             *([line(details)] if any(details) else []),

@@ -13,7 +13,8 @@ from fambench.report.formats import markdown
 def gate_sentence(checks: list[Check]) -> str:
     tally = Counter(check.status for check in checks)
     counts = ", ".join(f"{tally[status]} {status}" for status in get_args(Status) if tally[status])
-    return f"{'Failed' if any(check.fails for check in checks) else 'Passed'}: {counts or 'nothing to compare'}."
+    outcome = "Failed" if any(check.fails for check in checks) else "Passed"
+    return f"{outcome}: {counts or 'nothing to compare'}."
 
 
 def changes_table(checks: list[Check]) -> Table:

@@ -8,6 +8,8 @@ from fambench.records.base import shape_text
 from fambench.records.results import Cell
 from fambench.records.timing import TimingGroup
 
+BUSY = "Other work competed for the cores, so times are too high: add --retime on an idle machine."
+
 
 def width_text(widths: Iterable[float | None]) -> str:
     known = sorted({width for width in widths if width})
@@ -73,6 +75,8 @@ def scale_sentence(findings: Findings) -> str:
     sentences = []
     if findings.block_timing or findings.network_timings:
         sentences.append(f"Timed on {findings.timing_environment.hardware}.")
+    if findings.timed_while_busy:
+        sentences.append(BUSY)
     if findings.data:
         seeds = findings.suite.train.seeds
         sentences.append(

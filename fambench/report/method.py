@@ -23,7 +23,8 @@ TIMING = (
 )
 RECIPES = {
     "paper": (
-        "Training follows the paper: Adam at a constant rate, binary cross-entropy, Kaiming weights "
+        "Training follows the paper: Adam at a constant rate, binary cross-entropy, Kaiming "
+        "weights "
         "and zero biases, with slices with and without a lesion in turn."
     ),
     "steady": (
@@ -111,11 +112,17 @@ def _environments_table(findings: Findings) -> Table:
             Value(e.hardware),
             v.text(
                 e.gpu
-                and f"driver {e.gpu.driver}, CUDA {e.gpu.cuda}, cuDNN {e.gpu.cudnn}, top clocks {e.gpu.max_clocks}"
+                and (
+                    f"driver {e.gpu.driver}, CUDA {e.gpu.cuda}, cuDNN {e.gpu.cudnn}, top clocks "
+                    f"{e.gpu.max_clocks}"
+                )
             ),
             v.text(
                 e.gpu
-                and f"TF32 {'on' if e.tf32 else 'off'}, cuDNN autotuning {'on' if e.cudnn_autotune else 'off'}"
+                and (
+                    f"TF32 {'on' if e.tf32 else 'off'}, cuDNN autotuning "
+                    f"{'on' if e.cudnn_autotune else 'off'}"
+                )
             ),
             Value(f"torch {e.torch}, Python {e.python}, {e.system}"),
         ]

@@ -93,7 +93,8 @@ def side_by_side(runs: dict[str, Results]) -> Document:
                 ("Ratio to none", labels.network_time_scale, v.row_ratio),
             ],
         ),
-        "DSC is left out: these runs' lung masks come from different sources, so their scores do not compare."
+        "DSC is left out: these runs' lung masks come from different sources, so their "
+        "scores do not compare."
         if len(sources) > 1
         else table(
             "accuracy",
@@ -107,7 +108,10 @@ def side_by_side(runs: dict[str, Results]) -> Document:
         ),
     )
     looks = looks_for(name for findings in found.values() for name in findings.blocks)
-    subtitle = "Each column was measured in its own run. Ratios and gains are to a baseline in the same run."
+    subtitle = (
+        "Each column was measured in its own run. Ratios and gains are to a baseline in the "
+        "same run."
+    )
     return Document(
         "fambench: runs side by side", subtitle, [section], {n: k.colour for n, k in looks.items()}
     )

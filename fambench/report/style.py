@@ -6,12 +6,14 @@ from dataclasses import dataclass
 
 from matplotlib import rc_context
 from matplotlib.figure import Figure
+from matplotlib.typing import LineStyleType
 
 # Okabe and Ito's colours, then some of Paul Tol's. No twenty colours stay apart for everyone, so
 # blocks past the palette repeat it with another line and marker.
 PALETTE = ["#56B4E9", "#CC79A7", "#E69F00", "#332288", "#999933", "#882255", "#44AA99"]
 FIXED = {"none": "#555555", "se": "#0072B2", "cbam": "#009E73", "fam": "#D55E00"}
-LINES, MARKERS = ["-", "--", ":", "-."], "osD^vP"
+LINES: list[LineStyleType] = ["-", "--", ":", "-."]
+MARKERS = "osD^vP"
 SETTINGS = {
     "text.parse_math": False,  # names are text, whatever dollar signs they hold
     "font.size": 9,
@@ -26,7 +28,7 @@ SETTINGS = {
 @dataclass(frozen=True)
 class Look:
     colour: str
-    line: str = "-"
+    line: LineStyleType = "-"
     marker: str = "o"
 
 

@@ -105,7 +105,8 @@ def table2(findings: Findings, rows: list[Row]) -> Table:
         for row in rows
     ]
     notes = [
-        "The paper's formulas leave out products, sums, biases, softmax and norms; the next table has them."
+        "The paper's formulas leave out products, sums, biases, softmax and norms; the next "
+        "table has them."
     ]
     if findings.block_timing:
         notes.append(f"Time: {labels.timing_setup(findings, findings.block_timing)}.")
@@ -161,6 +162,8 @@ def table3(findings: Findings, rows: list[Row]) -> Table:
         for row in rows
     ]
     notes = ["Columns marked 'paper' are printed figures, from other data, sizes and hardware."]
+    if has_counts:
+        notes.append(f"Counts: {counted}.")
     if findings.data:
         notes.append(f"DSC: {labels.dsc_detail(findings)}. {labels.split_text(findings)}")
     if untrained := [
@@ -171,7 +174,8 @@ def table3(findings: Findings, rows: list[Row]) -> Table:
         notes.append(f"Time: {labels.timing_setup(findings, cell)}, without the shape prior.")
     if any(row["time_width"] and row["time_width"] < 1 for row in rows):
         notes.append(
-            "A narrowed network's time is mostly call overhead, and is not what a block costs at full size."
+            "A narrowed network's time is mostly call overhead, and is not what a block "
+            "costs at full size."
         )
     return Table("table3", "Table 3. Blocks inside networks", columns, body, notes)
 

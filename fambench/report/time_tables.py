@@ -60,18 +60,21 @@ def block_time_table(findings: Findings, rows: list[Row]) -> Table:
         Column("Peak memory (MB)"),
         Column("Status", is_text=True),
     ]
-    notes = [f"{labels.timing_setup(findings, cell)}."]
+    notes = [f"Setup: {labels.timing_setup(findings, cell)}."]
     if group and timings and group.has(FLOOR):
         notes.append(
-            f"The floor, {v.significant(timings.median_ms(FLOOR))} ms, reads the features twice and writes them once."
+            f"The floor, {v.significant(timings.median_ms(FLOOR))} ms, reads the features "
+            "twice and writes them once."
         )
     if group and group.prior_ms and any(row["prior_ms"] for row in rows):
         notes.append(
-            f"The shape prior takes {v.significant(group.prior_ms)} ms on the CPU, given a lung mask."
+            f"The shape prior takes {v.significant(group.prior_ms)} ms on the CPU, given a "
+            "lung mask."
         )
     if timings and timings.drifted:
         notes.append(
-            f"The machine's speed drifted by {timings.drift:+.0%}. Ratios are paired, and hold; times less so."
+            f"The machine's speed drifted by {timings.drift:+.0%}. Ratios are paired, and "
+            "hold; times less so."
         )
     return Table(
         "block-times",
@@ -106,7 +109,8 @@ def ceilings_table(findings: Findings, rows: list[Row]) -> Table:
     ]
     notes = ceilings and [
         f"This machine reached {ceilings.flops_per_second / 1e9:,.0f} GFLOP/s and "
-        f"{ceilings.bytes_per_second / 1e9:,.0f} GB/s. A gated block does a few operations for each "
+        f"{ceilings.bytes_per_second / 1e9:,.0f} GB/s. A gated block does a few operations "
+        "for each "
         "value that it moves, where a network's convolutions do hundreds, so its time follows its "
         "bytes and not its FLOPs. Maps that fit in a cache can beat the traffic figure."
     ]
@@ -174,7 +178,7 @@ def added_time_table(findings: Findings) -> Table:
         "Time added to each network",
         columns,
         body if setup else [],
-        [*notes, f"{setup}."],
+        [*notes, f"Setup: {setup}."],
     )
 
 

@@ -93,7 +93,8 @@ def floors_table(findings: Findings) -> Table:
     ]
     columns = [Column("Floor", is_text=True), *METRIC_COLUMNS.values()]
     notes = [
-        f"Headline DSC: {labels.dsc_detail(findings)}. A cell that does not beat the whole lung is undertrained."
+        f"Headline DSC: {labels.dsc_detail(findings)}. A cell that does not beat the whole "
+        "lung is undertrained."
     ]
     return Table("floors", "Floors: scores without a network", columns, rows, notes)
 
@@ -105,7 +106,8 @@ def scores_table(findings: Findings) -> Table:
     ]
     columns = [NETWORK, BLOCK, *METRIC_COLUMNS.values(), Column("Status", is_text=True)]
     notes = [
-        f"Means over seeds. Headline DSC: {labels.dsc_detail(findings)}. The columns from IoU on are pooled."
+        f"Means over seeds. Headline DSC: {labels.dsc_detail(findings)}. The columns from IoU "
+        "on are pooled."
     ]
     return Table("scores", "All held-out scores", columns, rows, notes, is_folded=True)
 
@@ -178,7 +180,8 @@ def convergence_table(findings: Findings) -> Table:
     ]
     notes = [
         "The target is the training loss at which the network without attention ends, under the "
-        f"same seed; {labels.train_scale(findings)}. Seconds are rough, since cells train side by side."
+        f"same seed; {labels.train_scale(findings)}. Seconds are rough, since cells train "
+        "side by side."
     ]
     return Table("convergence", "Convergence", columns, rows, notes, is_folded=True)
 
@@ -203,8 +206,10 @@ def gates_table(findings: Findings) -> Table:
         Column("Map against lesion", "correlation, mean over sites"),
     ]
     notes = [
-        "A gate is dead if no hidden unit fires on any test slice. Gates are seen in blocks built on "
-        f"ChannelMLP, and maps in blocks with a `spatial` submodule; {labels.train_scale(findings)}."
+        "A gate is dead if no hidden unit fires on any test slice. Gates are seen in blocks "
+        "built on "
+        "ChannelMLP, and maps in blocks with a `spatial` submodule; "
+        f"{labels.train_scale(findings)}."
     ]
     return Table("gates", "What the trained blocks do", columns, rows, notes, is_folded=True)
 
@@ -233,7 +238,8 @@ def empty_priors_table(findings: Findings) -> Table:
         Column("Priors emptied (%)"),
     ]
     notes = [
-        f"Of test slices whose prior is not empty at full size, those for which it is after resizing; {labels.train_scale(findings)}."
+        "Of test slices whose prior is not empty at full size, those for which it is after "
+        f"resizing; {labels.train_scale(findings)}."
     ]
     return Table(
         "trained-sites",

@@ -32,6 +32,8 @@ FIXES = {
     "unexpected keyword": "check the spelling of the option against the block's parameters",
     "modified by an inplace": "write `x = x * gate` instead of `x *= gate`",
     "at least 1 at dimension 0": "a hidden width came to 0; use max(1, channels // reduction)",
+    "feature size": "it is built for one size of map, so it cannot go at sites of several sizes",
+    "% ": "make it pad the map to the multiple that it needs, or choose sizes that it divides",
     "divisible": "choose groups, heads and windows that divide the channels and sides, or pad",
     "view size is not compatible": "use reshape instead of view",
     "channels": "size every layer from the first parameter, and call that parameter `channels`",
@@ -84,10 +86,10 @@ def _try(spec: BlockSpec, case: Case) -> Finding | None:
         problem = f"{found.problem}{_place_of_forward(block)}"
         return Finding(case=case, problem=problem, fix=found.fix)
     except Exception as error:
-        message = describe_error(error)
-        fixes = (fix for words, fix in FIXES.items() if words in str(error))
+        message = without_folders(describe_error(error) + where(error))
+        fixes = (fix for words, fix in FIXES.items() if words in f"{error} {message}")
         fix = next(fixes, "run the block on a tensor of this shape to see the whole traceback")
-        return Finding(case=case, problem=without_folders(message + where(error)), fix=fix)
+        return Finding(case=case, problem=message, fix=fix)
     return None
 
 
@@ -130,7 +132,7 @@ def _examine_inference(block: nn.Module, inputs: list[Tensor]) -> None:
         for batch in (inputs, others_changed):
             torch.manual_seed(0)
             outputs.append(block(*batch)[0])
-        if not torch.allclose(*outputs, rtol=1e-4, atol=1e-5):
+        if not torch.allclose(outputs[0], outputs[1], rtol=1e-4, atol=1e-5):
             raise _ProblemError(
                 "one sample's output depends on the others in its batch",
                 "keep dimension 0 out of every mean, softmax and reshape",

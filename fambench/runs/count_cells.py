@@ -8,10 +8,11 @@ from fambench.counting.peers import count_with_peers
 from fambench.networks.spec import NetworkSpec
 from fambench.records.base import Shape
 from fambench.records.counts import Counted
+from fambench.runs.job import Context
 from fambench.runs.subjects import Alone, block_inputs, counted_network, require_fit, shapes_first
 
 
-def count_block(spec: BlockSpec, shape: Shape, peers: bool) -> Counted:
+def count_block(_context: Context, spec: BlockSpec, shape: Shape, peers: bool) -> Counted:
     def attempt(device: str) -> Counted:
         if device == "cpu":
             require_fit(spec, [shape], False, torch.device(device))
@@ -26,7 +27,12 @@ def count_block(spec: BlockSpec, shape: Shape, peers: bool) -> Counted:
 
 
 def count_network(
-    network: NetworkSpec, block: BlockSpec, shape: Shape, width: float, peers: bool
+    _context: Context,
+    network: NetworkSpec,
+    block: BlockSpec,
+    shape: Shape,
+    width: float,
+    peers: bool,
 ) -> Counted:
     counted = counted_network(network, block, shape, width)
     return Counted(

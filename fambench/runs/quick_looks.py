@@ -2,6 +2,7 @@
 
 import inspect
 from contextlib import suppress
+from functools import partial
 from importlib import import_module
 from importlib.resources import files
 from pathlib import Path
@@ -15,10 +16,11 @@ from fambench.networks.spec import NetworkSpec
 from fambench.records.checks import Checked
 from fambench.records.results import Cell, Described, Results
 from fambench.records.suite import PAPER_BLOCK_SHAPE, Suite
-from fambench.runs.check import GENERAL_CASES, check_block
+from fambench.runs.check import GENERAL_CASES
 from fambench.runs.job import Estimate, Job, run_job
 from fambench.runs.lineup import describe_block
 from fambench.runs.placement import place
+from fambench.runs.plan import check_cell
 from fambench.runs.pool import Pool
 from fambench.runs.progress import Progress
 from fambench.runs.runner import plan_run
@@ -53,7 +55,7 @@ def check_alone(spec: str) -> tuple[Described, list[str], list[str]]:
         job = Job(
             cell,
             "check",
-            lambda context: check_block(block, GENERAL_CASES, context.progress),
+            partial(check_cell, block=block, cases=GENERAL_CASES),
             lambda: Estimate(1),
         )
         pool.run([job], Progress(quiet=True))

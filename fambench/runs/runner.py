@@ -18,7 +18,9 @@ from fambench.runs import slurm
 from fambench.runs.job import Job
 from fambench.runs.lineup import Lineup, describe_block, describe_network
 from fambench.runs.placement import Placement
-from fambench.runs.plan import Planner, Target
+from fambench.runs.plan import all_jobs, require_within_limit
+from fambench.runs.plan.planner import Planner
+from fambench.runs.plan.training import trained_networks
 from fambench.runs.pool import Pool
 from fambench.runs.progress import Progress
 from fambench.runs.store import Note, Store
@@ -30,6 +32,7 @@ class PlannedRun:
     jobs: list[Job]
     placement: Placement
     data: PreparedData | None
+    retime: bool = False
 
     def pending(self, store: Store, note: Note) -> list[Job]:
         """Failed cells are tried again. Two names for the same work share one job."""
@@ -38,7 +41,7 @@ class PlannedRun:
 
     def _is_done(self, job: Job, store: Store, note: Note) -> bool:
         outcome = store.read_outcome(job.cell.key, note)
-        if outcome is None or outcome.failures:
+        if outcome is None or outcome.failures or (self.retime and job.phase == "time"):
             return False
         wants_weights = self.plan.suite.train.save_weights and job.cell.kind == "train"
         return not (wants_weights and outcome.result) or store.weights_path(job.cell.key).exists()
@@ -52,19 +55,18 @@ class PlannedRun:
 
 
 def plan_run(suite: Suite, placement: Placement, command: str, progress: Progress) -> PlannedRun:
-    lineup = Lineup.of(suite)
-    target = Target(placement.device, placement.machine, placement.environment.threads)
-    planner = Planner(suite, lineup, target)
-    planner.require_within_limit()
-    data, splits = _data_and_splits(suite, progress) if planner.trains else (None, [])
-    jobs = planner.jobs(data, splits)
+    planner = Planner(suite, Lineup.of(suite), placement)
+    require_within_limit(planner)
+    trains = "train" in suite.only and trained_networks(planner)
+    data, splits = _data_and_splits(suite, progress) if trains else (None, [])
+    jobs = all_jobs(planner, data, splits)
     if not jobs:
         raise InputError("This run has nothing to measure. Give it a block or a network.")
-    blocks, networks = map(describe_block, lineup.blocks), map(describe_network, lineup.networks)
-    described = {"blocks": list(blocks), "networks": list(networks)}
+    blocks = [describe_block(block) for block in planner.lineup.blocks]
+    networks = [describe_network(network) for network in planner.lineup.networks]
     shareable = {
         key: [{"spec": each.source, "name": each.name, "options": each.options} for each in specs]
-        for key, specs in described.items()
+        for key, specs in {"blocks": blocks, "networks": networks}.items()
     }
     path = suite.data.path and Path(suite.data.path).resolve().name
     plan = Results(
@@ -77,7 +79,8 @@ def plan_run(suite: Suite, placement: Placement, command: str, progress: Progres
         data=data.summary if data else None,
         splits=[split.summary for split in splits],
         cells=[job.cell for job in jobs],
-        **described,
+        blocks=blocks,
+        networks=networks,
     )
     return PlannedRun(plan, jobs, placement, data)
 
@@ -126,7 +129,7 @@ def execute(run: PlannedRun, store: Store, progress: Progress, wait: bool = True
 
 def _blockers(jobs: list[Job], store: Store) -> dict[tuple[str, Case], Hole]:
     """Why a block may not run a case: a finding of its check, or the check's own crash."""
-    blockers = {}
+    blockers: dict[tuple[str, Case], Hole] = {}
     for job in jobs:
         outcome = store.read_outcome(job.cell.key) if job.phase == "check" else None
         for block, cases in job.needs.items() if outcome else ():

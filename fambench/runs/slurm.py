@@ -43,7 +43,7 @@ class Task:
 
 
 def submit(jobs: list[Job], store: Store, suite: Suite, device: str) -> dict[str, str]:
-    """Each job's Slurm id by key. Jobs that an earlier call left in the queue are not sent again."""
+    """Each job's Slurm id by key. Jobs still queued by an earlier call are not sent again."""
     ledger = store.folder / "slurm" / "submitted.json"
     earlier: dict[str, str] = json.loads(ledger.read_bytes()) if ledger.exists() else {}
     try:

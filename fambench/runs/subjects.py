@@ -73,7 +73,7 @@ def counted_network(
         shapes: dict[str, Shape] = {}
         hooks = [
             site.register_forward_pre_hook(
-                lambda _, given, name=name: shapes.update({name: tuple(given[0].shape)})  # type: ignore[dict-item]
+                lambda _, given, name=name: shapes.update({name: tuple(given[0].shape)})
             )
             for name, site in model.sites().items()
         ]

@@ -19,11 +19,19 @@ from fambench.networks.build import build_network
 from fambench.networks.spec import NetworkSpec
 from fambench.records.base import Hole, Shape
 from fambench.records.suite import Sampling
-from fambench.records.timing import FLOOR, RESIZE, SiteTimings, TimingGroup, Workload, tuned_variant
+from fambench.records.timing import (
+    FLOOR,
+    RESIZE,
+    Ceilings,
+    SiteTimings,
+    TimingGroup,
+    Workload,
+    tuned_variant,
+)
 from fambench.runs.job import Context, hole_for
 from fambench.runs.subjects import Alone, counted_network, require_fit
 from fambench.timing.calls import module_call
-from fambench.timing.ceilings import floor_call
+from fambench.timing.ceilings import floor_call, measure_ceilings
 from fambench.timing.clocks import Call
 from fambench.timing.memory import peak_bytes
 from fambench.timing.sampling import time_calls
@@ -98,6 +106,10 @@ class Bench:
         if tuned and main != "tuned":
             builders |= {tuned_variant(s.name): partial(build, s, "tuned") for s in blocks}
         return dict(builders)
+
+
+def time_ceilings(context: Context, sampling: Sampling) -> Ceilings:
+    return measure_ceilings(context.device, sampling.seconds / 2)
 
 
 def time_blocks(

@@ -1,12 +1,19 @@
 """The work of the training cells."""
 
+from fambench.data.prepared import PreparedData
+from fambench.data.splits import Split
 from fambench.records.base import Shape
-from fambench.records.training import Trained
+from fambench.records.training import Floors, Trained
 from fambench.runs.atomic import write_atomically
 from fambench.runs.job import Context
 from fambench.runs.subjects import require_fit
 from fambench.training.checkpoint import as_safetensors
+from fambench.training.metrics import measure_floors
 from fambench.training.train import Experiment, train
+
+
+def floors_cell(_context: Context, data: PreparedData, split: Split) -> Floors:
+    return measure_floors(data, split)
 
 
 def train_cell(

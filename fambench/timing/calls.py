@@ -10,7 +10,7 @@ from fambench.timing.clocks import Call
 
 
 def module_call(module: nn.Module, inputs: Sequence[Tensor], mode: Mode = "inference") -> Call:
-    """Sets the module's mode. Backward finds the gradients of the weights and of the first input."""
+    """Sets the module's mode. Backward finds gradients for the weights and the first input."""
     module.train(mode != "inference")
     if mode == "inference":
         return torch.inference_mode()(lambda: module(*inputs))

@@ -9,7 +9,7 @@ import torch
 
 from fambench.errors import InputError
 from fambench.records.timing import MIN_ROUNDS, Timings
-from fambench.timing.clocks import Call, CpuClock, CudaClock, as_graph_replay
+from fambench.timing.clocks import Call, CpuClock, CudaClock, as_graph_replay, seconds_waited
 from fambench.timing.device import resolve_device
 
 WARM_UP_ROUNDS, WARM_UP_SHARE = 2, 0.1
@@ -48,6 +48,7 @@ def time_calls(
         return samples
 
     one_round(1)  # may compile or allocate for a long time, which is not charged to the budget
+    waited_before = seconds_waited()
     start, warm_rounds, round_ms = perf_counter(), 1, math.inf
     while warm_rounds < WARM_UP_ROUNDS or perf_counter() < start + WARM_UP_SHARE * seconds:
         round_ms = min(round_ms, sum(wall for wall, _ in one_round(1).values()))
@@ -77,7 +78,11 @@ def time_calls(
             next_look *= 2
             if _is_tight(collected()):
                 break
-    return collected()
+    timings, waited = collected(), seconds_waited()
+    if waited is None or waited_before is None:
+        return timings
+    share = round(max(0, waited - waited_before) / (perf_counter() - start), 3)
+    return timings.model_copy(update={"waited_share": share})
 
 
 def _is_tight(timings: Timings) -> bool:

@@ -19,21 +19,17 @@ class Batches:
         self, data: PreparedData, split: Split, device: torch.device, control: Control | None
     ) -> None:
         self.device, self.control = device, control
-        self.image, self.masks, self.prior = (
-            torch.from_numpy(np.memmap(plane.filename, plane.dtype, "c", shape=plane.shape)).to(
-                device
-            )
-            for plane in map(data.plane, ("image", "masks", "prior"))
-            if isinstance(plane, np.memmap)
-        )
+        # Copy-on-write only because torch has no read-only tensors; nothing is written.
+        planes = (data.plane(name, mode="c") for name in ("image", "masks", "prior"))
+        self.image, self.masks, self.prior = map(self.on_device, planes)
         prior_of = np.arange(len(self.image))
         if control == "other-prior":  # swapped within each side, so nothing crosses the split
             for side in (split.train, split.test):
                 prior_of[side] = other_slices(side, seed=0)
         self.prior_of = self.on_device(prior_of)
 
-    def on_device(self, indices: np.ndarray) -> Tensor:
-        return torch.from_numpy(indices).to(self.device)
+    def on_device(self, array: np.ndarray) -> Tensor:
+        return torch.from_numpy(array).to(self.device)
 
     def __getitem__(self, indices: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Images, priors and lesion masks, each N x 1 x H x W in [0, 1]."""

@@ -2,6 +2,7 @@
 
 import random
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
@@ -126,7 +127,7 @@ def _recalibrate(model: nn.Module, batches: Batches, order: Tensor) -> None:
         model(*batches[indices][:2])
 
 
-def _curve(losses: np.ndarray) -> dict[str, list]:
+def _curve(losses: np.ndarray) -> dict[str, Any]:
     """Means over equal runs of steps, as far as they are finite."""
     parts = np.array_split(losses, min(CURVE_POINTS, len(losses)))
     means = np.array([part.mean(dtype=np.float64) for part in parts])

@@ -1,0 +1,107 @@
+"""What the plans for counting, timing and training share."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+from typing import Any, NamedTuple
+
+import torch
+
+from fambench.attention.spec import BlockSpec
+from fambench.networks.spec import NetworkSpec
+from fambench.records.base import Shape
+from fambench.records.checks import Case
+from fambench.records.counts import OpCounts
+from fambench.records.keys import code_version, key_of
+from fambench.records.results import BASELINE, Cell, Kind, Result
+from fambench.records.suite import Suite
+from fambench.runs.job import Context, Estimate, Job, Phase
+from fambench.runs.lineup import Lineup
+from fambench.runs.placement import Placement
+from fambench.runs.subjects import counted_network
+
+MODELS = ("attention", "networks")
+# The code whose change makes a phase's stored cells stale.
+CODE = {
+    "check": ("attention", "runs/check.py"),
+    "count": (*MODELS, "counting", "runs/count_cells.py"),
+    "time": (*MODELS, "backends", "timing", "runs/time_cells.py"),
+    "train": (*MODELS, "backends", "training"),
+}
+Needs = dict[str, list[Case]]
+
+
+@dataclass(frozen=True)
+class Planner:
+    suite: Suite
+    lineup: Lineup
+    placement: Placement
+
+    def job(
+        self,
+        kind: Kind,
+        phase: Phase,
+        *,
+        decided_by: list[Any],
+        work: Callable[[Context], Result],
+        estimate: Estimate | Callable[[], Estimate],
+        needs: Needs | None = None,
+        threads: int | None = 1,
+        **labels: Any,
+    ) -> Job:
+        release = torch.__version__.partition("+")[0]
+        key = key_of(kind, decided_by, code_version(*CODE[phase]), release)
+        return Job(
+            Cell(key=key, kind=kind, **labels),
+            phase,
+            work,
+            cache(estimate) if callable(estimate) else lambda: estimate,
+            threads,
+            self.suite.tf32,
+            self.suite.checkpoint_seconds,
+            needs or {},
+        )
+
+
+class Bare(NamedTuple):
+    counts: OpCounts
+    sites: list[Shape]
+
+
+@cache
+def bare(network: NetworkSpec, image: Shape, width: float) -> Bare:
+    """The network without attention."""
+    counted = counted_network(network, BlockSpec.parse(BASELINE), image, width)
+    return Bare(counted.counts, list(counted.sites.values()))
+
+
+def to_check(blocks: list[BlockSpec]) -> list[BlockSpec]:
+    """Built-in blocks with their default options are checked by our own tests."""
+    return [block for block in blocks if block.options or not block.is_built_in]
+
+
+def needs_alone(blocks: list[BlockSpec], shape: Shape, training: bool = False) -> Needs:
+    return {block.name: [Case(shape=shape, training=training)] for block in to_check(blocks)}
+
+
+def needs_inside(
+    blocks: list[BlockSpec],
+    networks: list[NetworkSpec],
+    image: Shape,
+    width: float,
+    modes: tuple[bool, ...] = (False,),
+) -> Needs:
+    """`modes` says, for each way that the blocks will run, whether it is training."""
+    return {
+        block.name: [case for each in networks for case in _site_cases(each, image, width, modes)]
+        for block in to_check(blocks)
+    }
+
+
+@cache
+def _site_cases(
+    network: NetworkSpec, image: Shape, width: float, modes: tuple[bool, ...]
+) -> list[Case]:
+    narrowed = network.actual_width(width) < 1
+    shapes = dict.fromkeys(bare(network, image, width).sites)
+    return [Case(shape=s, training=mode, narrowed=narrowed) for mode in modes for s in shapes]

@@ -1,0 +1,184 @@
+"""Statuses, verdicts, convergence, the leaderboard and the claims, on made-up records."""
+
+import numpy as np
+import pytest
+
+from fambench.analysis import paper
+from fambench.analysis.audit import contradictions
+from fambench.analysis.claims import claims
+from fambench.analysis.convergence import convergence
+from fambench.analysis.findings import Findings
+from fambench.analysis.latency import site_estimate
+from fambench.analysis.leaderboard import leaderboard, pareto_front
+from fambench.analysis.rows import table3_row
+from fambench.records.results import Gpu
+from fambench.records.timing import RESIZE, SiteTimings, TimingGroup, Timings, Workload
+from fambench.records.training import Recipe
+from tests.made_up import MACHINE, count_cell, run_of, time_cell, train_cells
+
+GPU = MACHINE.model_copy(
+    update={
+        "device": "cuda",
+        "gpu": Gpu(name="Made up", driver=None, max_clocks=None, cuda=None, cudnn=None),
+    }
+)
+
+
+def dices(mean, seeds=3, patients=8, noise=0.002):
+    return mean + noise * np.random.default_rng(round(1000 * mean)).standard_normal(
+        (seeds, patients)
+    )
+
+
+def compared(block_dices, **run):
+    bare = dices(0.6, *block_dices.shape)
+    return Findings(run_of([*train_cells("none", bare), *train_cells("fam", block_dices)], **run))
+
+
+@pytest.mark.parametrize(
+    ("block", "verdict"),
+    [
+        (dices(0.65), "better"),
+        (dices(0.55), "worse"),
+        (dices(0.603), "same"),
+        (dices(0.61, noise=0.1), "unresolved"),
+    ],
+)
+def test_verdicts(block, verdict):
+    gain = compared(block).gain("fam")
+    assert gain.verdict == verdict
+    assert gain.value == pytest.approx(block.mean() - dices(0.6).mean(), abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("block", "patients", "reason"),
+    [
+        (dices(0.9, seeds=1), 8, "one seed"),
+        (dices(0.9, patients=5), 20, "fewer than 6 test patients"),
+        (dices(0.9, patients=1), None, "no patient ids"),
+        (dices(0.29), 8, "it or its baseline is undertrained"),
+    ],
+)
+def test_too_little_evidence_gives_no_verdict(block, patients, reason):
+    gain = compared(block, patients=patients).gain("fam")
+    assert (gain.verdict, gain.reason, gain.estimate) == ("no verdict", reason, None)
+
+
+def test_one_bad_or_missing_seed_marks_the_row_and_keeps_it_out_of_the_ranking():
+    bare, good = train_cells("none", dices(0.6)), train_cells("fam", dices(0.7))
+    collapsed = train_cells("fam", dices(0.7), outcome="collapsed")
+    for last, status in (
+        (collapsed[2], "collapsed"),
+        (good[2].model_copy(update={"outcome": None}), "missing"),
+    ):
+        findings = Findings(run_of([*bare, *good[:2], last]))
+        row = table3_row(findings, "unet", "fam")
+        assert (row["status"], row["dsc_gain"], row["latency_ms"]) == (status, None, None)
+        assert "Not in this run: count, time" in row["reason"]
+        assert leaderboard(findings).entries[0].gain.value is None
+
+
+def test_convergence_by_hand():
+    bare = train_cells("none", dices(0.6, 1), losses=[0.9, 0.7, 0.5, 0.4])
+    fast = train_cells("fam", dices(0.6, 1), losses=[0.8, 0.4, 0.2, 0.2])
+    slow = train_cells("se", dices(0.6, 1), losses=[0.9, 0.8, 0.7, 0.6])
+    rows = Findings(run_of([*bare, *fast, *slow])).trained
+    found = convergence(rows["unet", "fam"], rows["unet", "none"])
+    assert (found.steps_to_baseline, found.seconds_to_baseline) == (20, 3)
+    assert (found.mean_loss, found.final_loss) == pytest.approx((0.4, 0.2))
+    assert convergence(rows["unet", "se"], rows["unet", "none"]).steps_to_baseline is None
+
+
+def test_a_site_estimate_sums_sites_and_resizes_once_for_each_size():
+    def group(shape, ms):
+        wall = {"fam": [ms] * 6, RESIZE: [0.5] * 6}
+        return TimingGroup(
+            workload=Workload(shape=shape), timings=Timings(device="cpu", wall_ms=wall)
+        )
+
+    a, b, c = (1, 8, 4, 4), (1, 16, 4, 4), (1, 8, 2, 2)
+    sites = SiteTimings(
+        site_shapes={"net": [a, a, b, c]},
+        groups=[group(a, 1), group(b, 10), group(c, 100)],
+        prior_ms=9,
+    )
+    assert [site_estimate(sites, "net", "fam", takes).value for takes in (False, True)] == [
+        112,
+        113,
+    ]
+
+
+def test_the_leaderboard_charges_the_prior_and_marks_the_front():
+    cells = [time_cell({"none": 100, "se": 101, "cbam": 130, "fam": 120}, noise=0)]
+    for block, params, dice in (
+        ("none", 0, 0.6),
+        ("se", 32, 0.62),
+        ("cbam", 131, 0.61),
+        ("fam", 132, 0.7),
+    ):
+        cells += [count_cell(block, 1000 + params, 10 * params), *train_cells(block, dices(dice))]
+    board = leaderboard(Findings(run_of(cells)))
+    summary = [
+        (e.block, e.added_params, e.added_operations, e.added_ms, e.is_pareto)
+        for e in board.entries
+    ]
+    assert summary == [
+        ("fam", 132, 2640, 23, True),
+        ("se", 32, 640, 1, True),
+        ("cbam", 131, 2620, 30, False),
+    ]
+    assert pareto_front({"none": (0, 0), "a": (1, -1), "b": (-1, 0)}) == {"b"}
+
+
+def six_networks(fam_dice, environment=GPU, width=1.0, **data):
+    recipe, cells = Recipe(width=width, steps=8000, batch=1), []
+    for network in paper.SITE_LAYOUTS:
+        for block, dice in (("none", 0.6), ("fam", fam_dice(network))):
+            cells += train_cells(
+                block, dices(dice), network, recipe=recipe, environment=environment
+            )
+        cells.append(
+            time_cell({"none": 50, "cbam": 90, "fam": 86}, network=network, environment=environment)
+        )
+    found = claims(Findings(run_of(cells, **data)))
+    return found[0], found[4]
+
+
+def test_claims_get_a_verdict_at_the_papers_scale():
+    assert [claim.verdict for claim in six_networks(lambda _: 0.65)] == ["supported"] * 2
+    assert (
+        six_networks(lambda network: 0.55 if network == "fcn" else 0.65)[0].verdict
+        == "contradicted"
+    )
+    assert (
+        six_networks(lambda network: 0.6 if network == "fcn" else 0.65)[0].verdict == "unresolved"
+    )
+
+
+@pytest.mark.parametrize(
+    ("smaller", "named"),
+    [
+        ({"environment": MACHINE}, "a CPU"),
+        ({"width": 0.5}, "narrowed"),
+        ({"synthetic": True}, "synthetic"),
+        ({"size": (64, 64)}, "64x64"),
+    ],
+)
+def test_a_smaller_run_neither_confirms_nor_refutes(smaller, named):
+    accuracy, speed = six_networks(lambda _: 0.65, **smaller)
+    assert (accuracy.verdict, named in accuracy.scale) == ("unresolved", True)
+    assert "6 significantly for" in accuracy.evidence
+    assert speed.verdict == ("unresolved" if named == "a CPU" else "supported")
+
+
+def test_printed_parameter_cells_that_cannot_all_be_right():
+    def flagged(network):
+        return [
+            block
+            for block, notes in contradictions(network, {}).items()
+            if any("params" in n for n in notes)
+        ]
+
+    assert [flagged(network) for network in paper.SITE_LAYOUTS] == [["fam"]] * 3 + [
+        ["se", "cbam", "fam"]
+    ] * 3

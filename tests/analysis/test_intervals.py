@@ -1,0 +1,63 @@
+"""False wins, by simulation at the sizes that the shipped suites really have."""
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from fambench.analysis.intervals import over_runs, over_seeds_and_patients
+
+TRIALS = 1000
+# Seeds, patients in each fold, and rows compared: standard on covid20-128 and on the phantom,
+# quick with --seeds 3, paper on covid20, and the smallest run that gets a verdict.
+DESIGNS = [(3, [5, 5, 4], 6), (3, [14, 13, 13], 6), (3, [8], 3), (3, [18], 3), (2, [6], 1)]
+# Standard deviations between runs, between patients, and of the rest.
+SPREADS = [(1, 0, 0.1), (0, 1, 0.1), (0, 0, 1), (1, 1, 1), (0.3, 1, 2)]
+
+
+def null_rows(generator, seeds, folds, rows, spread):
+    """Scores of a baseline and `rows` blocks that are all equally good, with heavy tails."""
+    run, patient, rest = spread
+    return [
+        run * generator.standard_t(5, (rows + 1, seeds, 1))
+        + patient * generator.standard_t(5, (rows + 1, 1, size))
+        + rest * generator.standard_t(5, (rows + 1, seeds, size))
+        for size in folds
+    ]
+
+
+@pytest.mark.parametrize("spread", SPREADS)
+@pytest.mark.parametrize(("seeds", "folds", "rows"), DESIGNS)
+def test_runs_with_any_false_win_are_at_most_five_in_a_hundred(seeds, folds, rows, spread):
+    generator, wins = np.random.default_rng(0), 0
+    for _ in range(TRIALS):
+        scores = null_rows(generator, seeds, folds, rows, spread)
+        differences = ([fold[row] - fold[0] for fold in scores] for row in range(1, rows + 1))
+        wins += any(over_seeds_and_patients(each, rows).low > 0 for each in differences)
+    assert wins <= 0.05 * TRIALS
+
+
+def test_the_detectable_difference_is_found_about_four_times_in_five():
+    generator = np.random.default_rng(0)
+    nulls = [
+        [fold[0] for fold in null_rows(generator, 3, [5, 5, 4], 0, (1, 1, 1))]
+        for _ in range(TRIALS)
+    ]
+    size = np.median([over_seeds_and_patients(folds, 6).detectable for folds in nulls])
+    found = [over_seeds_and_patients([fold + size for fold in folds], 6).low > 0 for folds in nulls]
+    assert 0.7 < np.mean(found) < 0.92
+
+
+def test_with_no_seed_noise_it_is_students_interval_over_patients():
+    gains = np.array([1.0, 4, 2, 8, 5, 7, -1])
+    found = over_seeds_and_patients([np.tile(gains, (3, 1))], comparisons=2)
+    expected = stats.t.interval(0.975, 6, gains.mean(), stats.sem(gains))
+    assert (found.low, found.high) == pytest.approx(expected)
+    assert vars(over_runs(gains, 2)) == pytest.approx(vars(found))
+
+
+def test_with_no_patient_noise_it_is_students_interval_over_seeds():
+    gains = np.array([1.0, 4, 2])
+    found = over_seeds_and_patients([np.tile(gains[:, None], (1, 9))], comparisons=1)
+    assert (found.low, found.high) == pytest.approx(
+        stats.t.interval(0.95, 2, gains.mean(), stats.sem(gains))
+    )

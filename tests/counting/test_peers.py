@@ -1,0 +1,69 @@
+"""The outside counters, and our shortcuts to them."""
+
+import pytest
+import torch
+from torch import nn
+
+from fambench import BlockSpec, build_network, count_ops
+from fambench.counting.peers import count_with_peers
+from fambench.networks.spec import NetworkSpec
+from fambench.runs.count_cells import count_block, count_network
+from tests.counting.usual_calls import usual_counts
+
+
+def peers(module, *inputs):
+    return count_with_peers(module, inputs, count_ops(module, *inputs))
+
+
+@pytest.mark.parametrize("network", NetworkSpec.built_in)
+def test_shortcuts_equal_the_usual_calls(network):
+    shape, block = (1, 1, 70, 90), "cbam" if network == "deeplabv3plus" else "fam"
+    ours = count_network(
+        None, NetworkSpec.parse(network), BlockSpec.parse(block), shape, 0.25, True
+    )
+    usual = usual_counts(build_network(network, block, 0.25), torch.rand(shape), torch.rand(shape))
+    assert {name: peer.value for name, peer in ours.peers.items()} == usual
+    for name, peer in ours.peers.items():
+        macs = peer.value // 2 if name == "torch" else peer.value
+        assert sum(peer.excess_macs.values()) == macs - ours.counts.macs
+
+
+@pytest.mark.parametrize("name", list(BlockSpec.built_in)[1:])
+def test_every_counter_gives_a_figure_for_every_block(name):
+    found = count_block(None, BlockSpec.parse(name), (1, 16, 652, 752), True).peers
+    assert {peer: each.reason for peer, each in found.items() if each.value is None} == {}
+
+
+def test_differences_are_put_down_to_their_operators():
+    model = nn.Sequential(
+        nn.ConvTranspose2d(4, 4, 2, 2, bias=False), nn.Conv2d(4, 4, 3, padding="same", bias=False)
+    )
+    found = peers(model, torch.rand(1, 4, 40, 40))
+    assert found["thop"].excess_macs == {"transposed convolution": 3 * 4 * 4 * 2 * 2 * 40 * 40}
+    assert found["fvcore"].excess_macs == {"convolution": -4 * 4 * 3 * 3 * 80 * 80}
+    assert found["torch"].excess_macs == {}
+
+
+def test_one_counter_failing_leaves_the_others():
+    class Untraceable(nn.Conv2d):
+        def forward(self, x):
+            if torch.jit.is_tracing():
+                raise RuntimeError("no tracing here")
+            return super().forward(x)
+
+    found = peers(Untraceable(2, 2, 1), torch.rand(1, 2, 64, 64))
+    assert (found["fvcore"].value, found["fvcore"].reason) == (
+        None,
+        "RuntimeError: no tracing here",
+    )
+    assert found["torch"].value == 2 * 2 * 2 * 64 * 64
+
+
+def test_real_kernels_are_back_afterwards():
+    model, x = (
+        nn.Sequential(nn.Conv2d(4, 4, 3), nn.BatchNorm2d(4), nn.Sigmoid()),
+        torch.rand(1, 4, 64, 64),
+    )
+    before = model(x)
+    peers(model, x)
+    assert torch.equal(model(x), before)

@@ -1,0 +1,75 @@
+"""Checking a block before any long work."""
+
+import pytest
+import torch
+
+from fambench import BlockSpec
+from fambench.errors import NotApplicableError
+from fambench.records.checks import Case
+from fambench.runs.check import GENERAL_CASES, check_block
+from fambench.runs.subjects import block_peak_bytes, require_fit
+
+TEMPLATE = """import torch
+from torch import nn
+class Block(nn.Module):
+    def __init__(self, channels):
+        super().__init__()
+        self.layer = {layer}
+    def forward(self, x):
+        return {output}
+"""
+
+
+def block(tmp_path, output, layer="None"):
+    (tmp_path / "mine.py").write_text(TEMPLATE.format(layer=layer, output=output))
+    return BlockSpec.parse(f"{tmp_path / 'mine.py'}:Block")
+
+
+@pytest.mark.parametrize(
+    ("output", "layer", "message"),
+    [
+        ("x.mean(1, keepdim=True)", "None", "it returns 2x1x32x32 (forward, mine.py:7)"),
+        ("x, x", "None", "returns a tuple"),
+        ("x.mul_(2)", "None", "changes its input"),
+        ("x.log()", "None", "NaN or infinity"),
+        ("x - x.mean((0, 2, 3), keepdim=True)", "None", "depends on the others"),
+        ("x + self.layer * x.mean(0)", "nn.Parameter(torch.zeros(1))", "depends on the others"),
+        ("x * 2", "nn.Linear(2, 2)", "no gradient reaches layer.weight"),
+        ("x.detach()", "None", "no gradient reaches the input"),
+        ("x + (x - x).sqrt()", "None", "gradient of the input has NaN"),
+        ("x * self.layer(x.mean((2, 3), keepdim=True))", "nn.BatchNorm2d(channels)", "GroupNorm"),
+        ("self.layer(x)", "nn.Conv2d(64, 64, 1)", "2x4x16x16 in eval mode: RuntimeError"),
+        ("x * nn.functional.interpolate(x[..., ::2, ::2], scale_factor=2)", "None", "2x48x21x47"),
+        ("x * y", "None", "at mine.py:8: `return x * y`"),
+    ],
+)
+def test_a_fault_is_found_with_its_case_and_place(tmp_path, output, layer, message):
+    findings = check_block(block(tmp_path, output, layer), GENERAL_CASES).findings
+    assert message in str(findings[0])
+    assert str(tmp_path) not in str(findings[0])
+
+
+def test_a_zero_gradient_is_legitimate(tmp_path):
+    spec = block(tmp_path, "x + 0 * self.layer(x)", "nn.Conv2d(channels, channels, 1)")
+    assert check_block(spec, GENERAL_CASES).findings == []
+
+
+def test_a_block_for_one_size_is_judged_at_that_size(tmp_path):
+    spec = block(tmp_path, "x + self.layer", "nn.Parameter(torch.ones(100, 120))")
+    right, wrong = Case(shape=(1, 4, 100, 120)), Case(shape=(1, 4, 100, 100))
+    assert [finding.case for finding in check_block(spec, [right, wrong]).findings] == [wrong]
+
+
+def test_a_quadratic_block_is_not_applicable_where_it_cannot_fit():
+    spec, cpu = BlockSpec.parse("non-local"), torch.device("cpu")
+    require_fit(spec, [(1, 16, 32, 32)], True, cpu)
+    # The scores and their softmax: two float32 tables of (652 * 752) ** 2.
+    with pytest.raises(NotApplicableError, match="about 1,923 GB at 1x16x652x752"):
+        require_fit(spec, [(1, 16, 652, 752)], False, cpu)
+
+
+def test_memory_is_extrapolated_for_a_block_that_needs_values(tmp_path):
+    spec = block(tmp_path, "x * float((x.flatten(2).mT @ x.flatten(2)).max())")
+    assert block_peak_bytes(spec.build(4), (1, 4, 652, 752)) == pytest.approx(
+        4 * (652 * 752) ** 2, rel=0.01
+    )

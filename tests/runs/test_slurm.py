@@ -1,0 +1,73 @@
+"""Against a real Slurm, which `make test-slurm` starts."""
+
+import json
+import subprocess
+import time
+
+import pytest
+
+from fambench import load
+from tests.commands import fambench, repeatable, tiny_suite
+
+pytestmark = pytest.mark.slurm
+
+
+def slurm(*words):
+    return subprocess.check_output(words, text=True)
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 600
+    while not (found := condition()):
+        assert time.monotonic() < deadline
+        time.sleep(0.1)
+    return found
+
+
+def test_a_detached_and_pre_empted_run_equals_a_local_one(tmp_path):
+    suite, out = (
+        tiny_suite(tmp_path, ('"se", "fam"', '"fam"'), ("steps = 12", "steps = 400")),
+        tmp_path / "cluster",
+    )
+    on_cluster = "run", suite, "--executor", "slurm", "--out", out
+    fambench(*on_cluster, "--no-wait")
+    ledger = out / "store" / "slurm" / "submitted.json"
+    ids = json.loads(ledger.read_text())
+    assert all("_" in job_id for job_id in ids.values())  # tasks of arrays
+    assert "Partial:" in (out / "report.md").read_text()
+
+    # The signal that Slurm sends before it pre-empts a job, or at its time limit.
+    checkpoint = wait_until(
+        lambda: next((out / "store" / "checkpoints").glob("*.safetensors"), None)
+    )
+    job_id = ids[checkpoint.stem]
+    slurm("scancel", "--signal=USR2", job_id)
+    wait_until(lambda: "JobState=PENDING" in slurm("scontrol", "show", "job", job_id))
+    slurm("scontrol", "update", f"JobId={job_id}", "StartTime=now")  # or it waits two minutes
+
+    fambench(*on_cluster)  # as from a new shell: waits for the queued jobs, and submits none
+    assert json.loads(ledger.read_text()) == ids
+    assert "Restarts=1" in slurm("scontrol", "show", "job", job_id)
+    fambench("run", suite, "--only", "count,train", "--out", tmp_path / "local")
+    assert repeatable(load(out).results) == repeatable(load(tmp_path / "local").results)
+    assert load(out).table3.latency_ms.notna().all()
+
+
+def test_a_cancelled_job_leaves_a_hole(tmp_path):
+    suite = tiny_suite(tmp_path, ("[train]", "[slurm]\nsbatch = {hold = true}\n[train]"))
+    canceller = subprocess.Popen(
+        ["sh", "-c", 'until [ -n "$(squeue -h)" ]; do sleep 1; done; sleep 2; scancel --me']
+    )
+    done = fambench(
+        "run", suite, "--only", "count", "--executor", "slurm", "--out", tmp_path / "out", status=1
+    )
+    canceller.wait()
+    assert "ended without a result" in done.stderr
+
+
+def test_a_wrong_partition_is_named(tmp_path):
+    suite = tiny_suite(tmp_path, ("[train]", '[slurm]\npartition = "nowhere"\n[train]'))
+    done = fambench(
+        "run", suite, "--only", "count", "--executor", "slurm", "--out", tmp_path / "out", status=2
+    )
+    assert "partition" in done.stderr

@@ -1,0 +1,95 @@
+"""The store and the run folder, with no cell run."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+from safetensors.torch import load_file
+
+from fambench import InputError, build_network, load
+from fambench.errors import StorageError
+from fambench.records.results import Outcome
+from fambench.runs.atomic import write_atomically
+from fambench.runs.folder import RunFolder
+from fambench.runs.store import Store
+from tests.commands import fambench, read_csv
+
+STORED_RUNS = sorted((Path(__file__).parent / "stored").iterdir())
+
+
+@pytest.mark.parametrize("stored", STORED_RUNS, ids=lambda path: path.name)
+def test_a_run_stored_by_an_earlier_release_opens_whole(stored, tmp_path):
+    """These folders are never remade: a change of format adds one, and a migration."""
+    folder = shutil.copytree(stored, tmp_path / "run")
+    from_store = load(folder).results
+    assert all(cell.outcome for cell in from_store.cells)
+    assert (
+        load(
+            shutil.copytree(stored, tmp_path / "bare", ignore=shutil.ignore_patterns("store"))
+        ).results
+        == from_store
+    )
+    fambench("report", folder)
+    for name in ("table2.csv", "table3.csv"):
+        for then, now in zip(read_csv(stored / name), read_csv(folder / name), strict=True):
+            assert then.items() <= now.items()
+    weights = [row["weights"] for row in read_csv(folder / "runs.csv") if row["attention"] == "fam"]
+    build_network("unet", "fam", 1 / 64).load_state_dict(load_file(folder / weights[0]))
+
+
+@pytest.mark.parametrize(
+    "damage", [lambda t: t[:20], lambda t: t.replace("1.5", "2.5"), lambda t: "[]", lambda t: ""]
+)
+def test_a_damaged_record_is_named_and_counts_as_missing(tmp_path, damage):
+    store, notes = Store(tmp_path), []
+    store.write_outcome("k", Outcome(seconds=1.5))
+    assert store.read_outcome("k").seconds == 1.5
+    store.cell_path("k").write_text(damage(store.cell_path("k").read_text()))
+    assert store.read_outcome("k", notes.append) is None
+    assert "k.json is damaged" in notes[0]
+
+
+def test_a_newer_format_is_refused_and_left_alone(tmp_path):
+    folder = RunFolder(tmp_path)
+    folder.write({"results.json": json.dumps({"format_version": 99}).encode()})
+    for attempt in (folder.load, folder.claimed().__enter__):
+        with pytest.raises(InputError, match=r"format version 99.*Upgrade"):
+            attempt()
+
+
+@pytest.mark.parametrize("name", ["report.md", "results.json", "store/notes.txt"])
+def test_a_users_files_are_never_replaced(tmp_path, name):
+    (tmp_path / name).parent.mkdir(exist_ok=True)
+    (tmp_path / name).write_text("mine")
+    with pytest.raises(InputError, match="will not replace it"), RunFolder(tmp_path).claimed():
+        pass
+    assert (tmp_path / name).read_text() == "mine"
+
+
+def test_only_our_stale_outputs_are_removed(tmp_path):
+    folder = RunFolder(tmp_path)
+    folder.write({"figures/old.png": b"1", "report.md": b"1"})
+    (tmp_path / "figures" / "mine.png").write_text("mine")
+    folder.write({"report.md": b"2"})
+    assert [path.name for path in (tmp_path / "figures").iterdir()] == ["mine.png"]
+    with pytest.raises(InputError, match=r"mine\.png exists"):
+        folder.write({"figures/mine.png": b"2"})
+
+
+def test_two_runs_cannot_share_a_folder(tmp_path):
+    with RunFolder(tmp_path).claimed(), pytest.raises(InputError, match="Another run"):
+        RunFolder(tmp_path).claimed().__enter__()
+    with RunFolder(tmp_path).claimed():
+        pass
+
+
+def test_a_failed_write_keeps_the_old_file(tmp_path, monkeypatch):
+    def full(_):
+        raise OSError(28, "No space left on device")
+
+    write_atomically(tmp_path / "file", b"old")
+    monkeypatch.setattr("os.fsync", full)
+    with pytest.raises(StorageError, match="No space left"):
+        write_atomically(tmp_path / "file", b"new")
+    assert {path.name: path.read_bytes() for path in tmp_path.iterdir()} == {"file": b"old"}
