@@ -163,12 +163,15 @@ def carry_out(
     with folder.claimed():
         folder.begin(planned.plan)
         execute(planned, folder.store, progress, wait)
-        return write_report(folder, progress.note)
+        return write_report(folder, progress.note, tidy=True)
 
 
-def write_report(folder: RunFolder, note: Note, target: RunFolder | None = None) -> Run:
+def write_report(
+    folder: RunFolder, note: Note, target: RunFolder | None = None, tidy: bool = False
+) -> Run:
+    """Only a run tidies: a rebuild without the store could not remake the pictures of cases."""
     from fambench.report.build import report_files
 
     results, target = folder.load(note), target or folder
-    target.write(report_files(results, folder.store.read_arrays))
+    (target.write if tidy else target.add)(report_files(results, folder.store.read_arrays))
     return Run(results, target.path)

@@ -1,5 +1,6 @@
 """The errors that users are meant to read."""
 
+import re
 from collections.abc import Iterable
 from difflib import get_close_matches
 
@@ -29,3 +30,8 @@ def describe_error(error: BaseException) -> str:
     if isinstance(error, InputError | NotApplicableError):
         return first_line
     return f"{type(error).__name__}: {first_line}".removesuffix(": ")
+
+
+def without_folders(text: str) -> str:
+    """Reasons go into reports that are meant to be shared. A folder's name may hold spaces."""
+    return re.sub(r"(?<![\w.)\]])(/[^\s/'\"][^/'\"\n:,;()]*)+/", "", text)

@@ -54,12 +54,24 @@ def train_cells(
     return [
         cell(
             "train",
-            Trained(recipe=recipe, outcome=outcome, losses=losses, loss_steps=steps, seconds=6.0, scores=scores(row)),
+            Trained(
+                recipe=recipe,
+                outcome=outcome,
+                losses=losses,
+                loss_steps=steps,
+                seconds=6.0,
+                scores=scores(row),
+            ),
             environment,
-            network=network, block=block, seed=seed, fold=0, shape=SHAPE, recipe=recipe,
+            network=network,
+            block=block,
+            seed=seed,
+            fold=0,
+            shape=SHAPE,
+            recipe=recipe,
         )
         for seed, row in enumerate(np.asarray(dices))
-    ]  # fmt: skip
+    ]
 
 
 def count_cell(block, params, macs, network="unet", unknown=None):

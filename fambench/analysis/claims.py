@@ -21,7 +21,7 @@ from fambench.analysis.intervals import Estimate, over_runs
 from fambench.records.base import shape_text
 from fambench.records.results import BASELINE
 from fambench.records.suite import PAPER_BLOCK_SHAPE
-from fambench.records.timing import Interval
+from fambench.records.timing import Interval, Workload
 from fambench.records.training import Trained
 
 Verdict = Literal["supported", "contradicted", "unresolved"]
@@ -242,11 +242,14 @@ class _Tests:
             return NOT_TESTED
         saved = [group.timings.added_ms(cbam, self.fam) for group in groups if group.timings]
         verdict, tally = _all_above_zero(list(saved), PAPER_NETWORKS)
-        shape, environment = groups[0].workload.shape, findings.timing_environment
+        work, environment = groups[0].workload, findings.timing_environment
+        shape = work.shape
         shortfalls = {
             "narrowed networks": any(group.width != 1 for group in groups),
             f"{shape[2]}x{shape[3]} images": shape[2] * shape[3] < PAPER_PIXELS,
             "a CPU": environment.device == "cpu",
+            f"{work.precision} {work.backend} {work.mode}": work != Workload(shape=shape),
+            "CUDA graphs": findings.suite.time.cuda_graph,
         }
         evidence = (
             f"CBAM less FAM is {fmean(each.value for each in saved):+.2f} ms on average, without "

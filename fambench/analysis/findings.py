@@ -62,6 +62,10 @@ class Findings:
         variant = tuned_variant(block) if tuned else block
         return site_estimate(sites, network, variant, self.blocks[block].takes_prior)
 
+    def backend_of(self, block: str, asked: str | None) -> str | None:
+        stays_plain = block in self.blocks and self.blocks[block].stays_plain
+        return "plain" if asked == "tuned" and stays_plain else asked
+
     def standard(self, name: str, among: dict[str, Described] | None = None) -> str | None:
         """The name under which a built-in with default options appears in this run."""
         described = (self.blocks if among is None else among).values()
@@ -91,7 +95,17 @@ class Findings:
         if not self.data:
             return Difference(None, reason="nothing was trained")
         pairs = self.pairs(name, baseline, [network] if network else None)
-        return paired_difference(pairs, self.data, self.comparisons)
+        found = paired_difference(pairs, self.data, self.comparisons)
+        # A mean that leaves out the networks in which a block failed would flatter it.
+        failed = [n for n in self.ranked_networks if self.trained[n, name].status != "ok"]
+        if failed and not network and found.value is not None:
+            return Difference(found.value, None, f"not ok in {', '.join(failed)}", found.networks)
+        return found
+
+    @cached_property
+    def ranked_networks(self) -> list[str]:
+        """Those in which the baseline is trained."""
+        return [n for n in self.trained_networks if self.trained[n, BASELINE].status == "ok"]
 
     def row(self, network: str, name: str) -> TrainedRow | None:
         return self.trained.get((network, name))

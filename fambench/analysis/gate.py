@@ -172,6 +172,8 @@ def _accuracy(base: Findings, new: Findings, tolerance: float) -> Iterator[Check
     shared = [
         key for key in base.trained if key in new.trained and base.trained[key].status == "ok"
     ]
+    if not shared and new.data:
+        raise InputError("The DSC gate has nothing to compare: no row of the base run is ok.")
     for key in shared:
         before, after, subject = base.trained[key], new.trained[key], f"train {key[0]} {key[1]}"
         assert new.data

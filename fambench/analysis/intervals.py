@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from math import sqrt
 
 import numpy as np
-from scipy.special import stdtrit
 
 ALPHA, POWER = 0.05, 0.8
 
@@ -15,11 +14,14 @@ class Estimate:
     value: float
     low: float
     high: float
-    # The smallest true difference that this run would find four times in five.
+    # The smallest true difference that this run would find four times in five, if its
+    # spread is the true one.
     detectable: float
 
 
 def _estimate(value: float, variance: float, freedom: float, comparisons: int) -> Estimate:
+    from scipy.special import stdtrit  # slow to import, and many runs have no intervals
+
     error = sqrt(variance)
     critical = float(stdtrit(freedom, 1 - ALPHA / 2 / comparisons))  # Bonferroni
     reach = critical * error

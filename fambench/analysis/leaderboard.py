@@ -20,6 +20,8 @@ class Entry:
     prior_ms: float | None
     peak_bytes: int | None
     gain: Difference
+    # Whether the gain covers every network that the costs do.
+    is_complete: bool
     is_pareto: bool = False
 
 
@@ -31,24 +33,38 @@ class Leaderboard:
     time_is_estimate: bool
     time_shape: Shape | None
     front: set[str]
+    networks: list[str]
 
 
 def leaderboard(findings: Findings) -> Leaderboard:
-    groups = [findings.network_group(network) for network in findings.networks]
+    networks = findings.ranked_networks or list(findings.networks)
+    groups = [findings.network_group(network) for network in networks]
     whole = [group for group in groups if group and group.width == 1]
     is_measured = bool(whole) and len(whole) == len(groups)
     site_cell = findings.site_cell()
     source = whole[0] if is_measured else site_cell.result(SiteTimings) if site_cell else None
     workload = whole[0].workload if is_measured else site_cell.workload if site_cell else None
     prior_ms = source.prior_ms if source else None
-    entries = [_entry(findings, block, is_measured, prior_ms) for block in findings.attention]
-    entries.sort(key=lambda entry: (entry.gain.value is None, -(entry.gain.value or 0)))
-    points = {BASELINE: (0.0, 0.0)} | {e.block: (e.added_ms, e.gain.value) for e in entries}
+    entries = [
+        _entry(findings, networks, block, is_measured, prior_ms) for block in findings.attention
+    ]
+    entries.sort(
+        key=lambda entry: (
+            not entry.is_complete,
+            entry.gain.value is None,
+            -(entry.gain.value or 0),
+        )
+    )
+    points = {BASELINE: (0.0, 0.0)} | {
+        e.block: (e.added_ms, e.gain.value) for e in entries if e.is_complete
+    }
     front = pareto_front(
         {b: (x, y) for b, (x, y) in points.items() if x is not None and y is not None}
     )
     entries = [replace(entry, is_pareto=entry.block in front) for entry in entries]
-    return Leaderboard(entries, not is_measured, workload.shape if workload else None, front)
+    return Leaderboard(
+        entries, not is_measured, workload.shape if workload else None, front, networks
+    )
 
 
 def pareto_front(points: dict[str, tuple[float, float]]) -> set[str]:
@@ -61,8 +77,10 @@ def pareto_front(points: dict[str, tuple[float, float]]) -> set[str]:
     }
 
 
-def _entry(findings: Findings, block: str, is_measured: bool, prior_ms: float | None) -> Entry:
-    networks = list(findings.networks)
+def _entry(
+    findings: Findings, networks: list[str], block: str, is_measured: bool, prior_ms: float | None
+) -> Entry:
+    gain = findings.gain(block)
     prior_ms = prior_ms if findings.blocks[block].takes_prior else None
     added_ms = _mean_of_all([_added_ms(findings, n, block, is_measured) for n in networks])
     alone = findings.block_timing.result(TimingGroup) if findings.block_timing else None
@@ -75,7 +93,8 @@ def _entry(findings: Findings, block: str, is_measured: bool, prior_ms: float | 
         added_ms=None if added_ms is None else added_ms + (prior_ms or 0),
         prior_ms=prior_ms,
         peak_bytes=alone.peak_bytes.get(block) if alone else None,
-        gain=findings.gain(block),
+        gain=gain,
+        is_complete=gain.networks == len(networks),
     )
 
 

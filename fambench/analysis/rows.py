@@ -20,6 +20,10 @@ from fambench.records.training import Trained
 
 Row = dict[str, Any]
 COUNTS = ("params", "macs", "elementwise", "reduced", "bytes_moved")
+LEADERBOARD_SETUP = (
+    *("count_shape", "time_precision", "time_mode", "time_backend", "train_shape", "seeds"),
+    *("data", "split", "lung_masks", "dsc_kind", "device"),
+)
 
 
 def all_rows(findings: Findings) -> dict[str, list[Row]]:
@@ -112,7 +116,8 @@ def table2_row(findings: Findings, block: str) -> Row:
         "peak_bytes": group.peak_bytes.get(block) if group else None,
         "device": findings.timing_environment.device,
         "hardware": findings.timing_environment.hardware,
-        **{key: _get(time_cell, "workload", key) for key in ("precision", "mode", "backend")},
+        **{key: _get(time_cell, "workload", key) for key in ("precision", "mode")},
+        "backend": findings.backend_of(block, _get(time_cell, "workload", "backend")),
         "options": options_text(described.options),
         **_standing([_get(count_cell, "hole"), variant_hole(time_cell, block)], counted, skipped),
     }
@@ -158,16 +163,12 @@ def table3_row(findings: Findings, network: str, block: str) -> Row:
         "count_width": _get(counted, "width"),
         "time_shape": _shape(_get(time_cell, "workload", "shape")),
         "time_width": _get(group, "width"),
-        **{
-            f"time_{key}": _get(time_cell, "workload", key)
-            for key in ("precision", "mode", "backend")
-        },
+        **{f"time_{key}": _get(time_cell, "workload", key) for key in ("precision", "mode")},
+        "time_backend": findings.backend_of(block, _get(time_cell, "workload", "backend")),
         "estimate_shape": _shape(_get(findings.site_cell(), "workload", "shape")),
         "train_shape": _shape(trained.cells[0].shape) if trained else None,
-        **{
-            f"train_{key}": _get(trained, "recipe", key)
-            for key in ("width", "precision", "backend")
-        },
+        **{f"train_{key}": _get(trained, "recipe", key) for key in ("width", "precision")},
+        "train_backend": findings.backend_of(block, _get(trained, "recipe", "backend")),
         "steps": _get(trained, "recipe", "steps"),
         "seeds": len(trained.by_seed) if trained else None,
         "data": findings.data_label if data else None,
@@ -207,6 +208,7 @@ def _training(findings: Findings, row: TrainedRow | None, network: str) -> Row:
 def _leaderboard_rows(findings: Findings) -> Iterator[Row]:
     board = leaderboard(findings)
     for entry in board.entries if findings.networks else ():
+        setup = table3_row(findings, board.networks[0], entry.block)
         fields = {
             key: value for key, value in asdict(entry).items() if key not in ("gain", "block")
         }
@@ -217,7 +219,11 @@ def _leaderboard_rows(findings: Findings) -> Iterator[Row]:
             "time_shape": _shape(board.time_shape),
             **_gain(entry.gain),
             "dsc_networks": entry.gain.networks,
-            "data": findings.data_label,
+            "train_widths": " ".join(
+                f"{findings.trained[n, BASELINE].recipe.width:g}" for n in findings.ranked_networks
+            ),
+            "networks": " ".join(board.networks),
+            **{key: setup[key] for key in LEADERBOARD_SETUP},
         }
 
 
@@ -244,7 +250,9 @@ def timing_rows(findings: Findings) -> Iterator[Row]:
                 "width": _get(group, "width"),
                 "precision": cell.workload.precision,
                 "mode": cell.workload.mode,
-                "backend": "tuned" if is_tuned else cell.workload.backend,
+                "backend": "tuned"
+                if is_tuned
+                else findings.backend_of(block, cell.workload.backend),
                 "latency_ms": own and own.median_ms(name),
                 "spread_ms": own and own.spread_ms(name),
                 "event_ms": own and own.median_event_ms(name),
@@ -270,7 +278,8 @@ def timing_rows_with_samples(findings: Findings) -> list[Row]:
         network, block = row["network"], row["attention"]
         cell = findings.network_timings[network] if network else findings.block_timing
         group = cell.result(TimingGroup) if cell else None
-        variant = block if row["backend"] == findings.suite.backend else tuned_variant(block)
+        is_beside = row["backend"] == "tuned" != findings.suite.backend
+        variant = tuned_variant(block) if is_beside else block
         estimate = findings.estimated_ms(network, block) if network else None
         row["estimated_added_ms"] = _get(estimate, "value")
         row["samples_ms"] = (_get(group, "timings", "wall_ms") or {}).get(variant)

@@ -86,8 +86,9 @@ class BlockSpec(Spec):
         return shareable_options(defaults | self._options(narrowed))
 
     def _options(self, narrowed: bool) -> dict[str, Any]:
-        """A hidden width of 1 is dead in half of all starts, so narrowed built-ins get more."""
-        own = self.parameters().get("min_hidden") if narrowed and self.is_built_in else None
+        """A hidden width of 1 is dead in half of all starts, so narrowed networks ask for more."""
+        own = self.parameters().get("min_hidden") if narrowed else None
+        own = own if own and isinstance(own.default, int) else None
         return ({"min_hidden": max(own.default, NARROWED_MIN_HIDDEN)} if own else {}) | self.options
 
     def _channel_parameters(self) -> tuple[bool, list[str]]:

@@ -17,7 +17,7 @@ from fambench.counting.borrowing import borrowed, real_copy, shape_only
 from fambench.counting.footprint import footprint_of
 from fambench.counting.hollow import hollow_kernels, untouched
 from fambench.counting.shapes import ShapeMode
-from fambench.errors import describe_error
+from fambench.errors import describe_error, without_folders
 from fambench.records.counts import OpCounts, PeerCount
 
 Inputs = Sequence[Tensor]
@@ -133,7 +133,7 @@ def _on_real_tensors(module: nn.Module, inputs: Inputs) -> AbstractContextManage
     return borrowed(module, inputs, real_copy)
 
 
-PEERS = {
+COUNTERS = {
     "fvcore": Peer(_fvcore, "MACs", _on_hollow_kernels),
     "thop": Peer(_thop, "MACs", _on_shapes),
     "ptflops": Peer(_ptflops, "MACs", _on_shapes),
@@ -144,7 +144,7 @@ PEERS = {
 def count_with_peers(module: nn.Module, inputs: Inputs, ours: OpCounts) -> dict[str, PeerCount]:
     """Shortcuts are taken only where our own count showed that shapes alone are enough."""
     counts = {}
-    for name, peer in PEERS.items():
+    for name, peer in COUNTERS.items():
         route = peer.shortcut if ours.counted_on == "shapes" else _on_real_tensors
         found: dict[str, Any]
         with warnings.catch_warnings(action="ignore"):
@@ -153,7 +153,7 @@ def count_with_peers(module: nn.Module, inputs: Inputs, ours: OpCounts) -> dict[
                     value, kinds = peer.count(module, stand_ins)
                 found = {"value": value, "excess_macs": _excess(kinds, ours)}
             except Exception as error:
-                found = {"reason": describe_error(error)}
+                found = {"reason": without_folders(describe_error(error))}
             counts[name] = PeerCount(version=_version(name), unit=peer.unit, **found)
     return counts
 

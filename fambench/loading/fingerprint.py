@@ -47,7 +47,7 @@ def _imported_by(file: Path, roots: list[Path]) -> Iterator[Path]:
             folders = list(file.parents[node.level - 1 : node.level]) if node.level else roots
         else:
             continue
-        for parts in (name.split(".") for name in names if not name.startswith("fambench")):
+        for parts in (name.split(".") for name in names if name.partition(".")[0] != "fambench"):
             stems = [f.joinpath(*parts[: n + 1]) for f in folders for n in range(len(parts))]
             candidates = (
                 c for s in stems for c in (s.with_name(f"{s.name}.py"), s / "__init__.py")
@@ -63,14 +63,14 @@ def object_version(thing: object) -> str:
     return key_of(_describe(thing, set()))
 
 
-def _module_version(name: str) -> object:
+def module_version(name: str) -> object:
     path = getattr(sys.modules.get(name), "__file__", None)
     if not path or not path.endswith(".py"):
         return name
     if not is_installed(Path(path)):
         return file_version(Path(path))
     package = sys.modules[name.partition(".")[0]]
-    return source_version(Path(path)), str(getattr(package, "__version__", ""))
+    return source_version(Path(path)), str(getattr(package, "__version__", "")).partition("+")[0]
 
 
 def _describe(thing: Any, seen: set[int]) -> object:
@@ -85,7 +85,7 @@ def _describe(thing: Any, seen: set[int]) -> object:
     if isinstance(thing, dict):
         return [(repr(key), describe(value)) for key, value in thing.items()]
     if isinstance(thing, ModuleType):
-        return _module_version(thing.__name__)
+        return module_version(thing.__name__)
     if isinstance(thing, CodeType):
         return thing.co_code.hex(), thing.co_names, describe(thing.co_consts)
     if isinstance(thing, partial):
@@ -110,7 +110,7 @@ def _describe_code(thing: type | FunctionType, seen: set[int]) -> object:
         sys.modules.get(thing.__module__), "__file__"
     )
     if (has_file and "<" not in thing.__qualname__) or thing.__module__ == "builtins":
-        return thing.__qualname__, _module_version(thing.__module__)
+        return thing.__qualname__, module_version(thing.__module__)
     if isinstance(thing, type):
         members = {key: value for key, value in vars(thing).items() if key not in _BOOKKEEPING}
         return _describe([thing.__bases__, members], seen)

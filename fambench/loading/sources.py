@@ -10,10 +10,18 @@ from types import ModuleType
 from typing import Any
 
 from fambench.errors import InputError, describe_error, unknown_name
-from fambench.loading.fingerprint import file_version, import_roots, is_installed, local_files
+from fambench.loading.fingerprint import (
+    file_version,
+    import_roots,
+    is_installed,
+    local_files,
+    module_version,
+)
+from fambench.records.keys import key_of
 
 Factory = Callable[..., Any]
 _OWN_CODE = Path(__file__).parent.parent
+_VERSIONED_ELSEWHERE = ("_fambench_user_", "fambench.", "torch.")
 _siblings_imported: set[str] = set()
 
 
@@ -61,6 +69,24 @@ def load(source: str) -> Factory:
     if not callable(factory):
         raise InputError(f"{shareable(source)} is not a class or a function.")
     return factory
+
+
+def version_of(file: Path) -> str:
+    """Of the file, its siblings, and the other modules that its globals come from."""
+    version = file_version(file)
+    names = {
+        value.__name__ if isinstance(value, ModuleType) else getattr(value, "__module__", None)
+        for value in vars(_import_file(file, version)).values()
+    }
+    siblings = {
+        path.parent.name if path.stem == "__init__" else path.stem for path in local_files(file)
+    }
+    others = [
+        name
+        for name in sorted(map(str, names))
+        if not (siblings.intersection(name.split(".")) or name.startswith(_VERSIONED_ELSEWHERE))
+    ]
+    return key_of(version, [module_version(name) for name in others])
 
 
 def _import_module(name: str) -> ModuleType:

@@ -1,17 +1,20 @@
 """What the specs of blocks and of networks have in common."""
 
 import inspect
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import PurePath
 from typing import Any, ClassVar, Self
+from weakref import WeakKeyDictionary
 
 from fambench.errors import InputError, unknown_name
 from fambench.loading import sources
-from fambench.loading.fingerprint import file_version, object_version
+from fambench.loading.fingerprint import object_version
 from fambench.loading.sources import Factory
 from fambench.loading.syntax import display_name, split_spec
 from fambench.records.keys import key_of
+
+_loaded: "WeakKeyDictionary[Spec, Factory]" = WeakKeyDictionary()
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,11 +77,9 @@ class Spec:
     def factory(self) -> Factory:
         if not isinstance(self.source, str):
             return self.source
-        if self._file_version != self._read_file_version():
-            raise InputError(
-                f"{sources.shareable(self.source)} was edited during the run. Run it again."
-            )
-        return self.load(self.built_in.get(self.source, self.source))
+        if self not in _loaded:  # once, so that an edit cannot slip in between two builds
+            _loaded[self] = self.load(self.built_in.get(self.source, self.source))
+        return _loaded[self]
 
     def load(self, source: str) -> Factory:
         return sources.load(source)
@@ -86,25 +87,18 @@ class Spec:
     @cached_property
     def fingerprint(self) -> str:
         """Covers the code and the options. Moving the file or renaming the row changes nothing."""
-        factory = self.factory
-        code = self._file_version or (None if self.is_built_in else object_version(factory))
-        return key_of(
-            sources.name_of(self.source), code, object_version(sorted(self.options.items()))
-        )
+        factory, file = self.factory, sources.file_of(self.source)
+        code = sources.version_of(file) if file else self.is_built_in or object_version(factory)
+        options = object_version(sorted(self.options.items()))
+        return key_of(sources.name_of(self.source), code, options)
 
-    @cached_property
-    def _file_version(self) -> str | None:
-        """Cached, so it travels to the workers with the spec."""
-        return self._read_file_version()
-
-    def _read_file_version(self) -> str | None:
-        file = sources.file_of(self.source)
-        try:
-            return file_version(file) if file else None
-        except (SyntaxError, OSError) as error:
+    def require_unchanged(self) -> None:
+        """Loads the code. The cached fingerprint travels to the workers with the spec."""
+        self.parameters()
+        if isinstance(self.source, str) and replace(self).fingerprint != self.fingerprint:
             raise InputError(
-                f"{sources.shareable(self.source)} cannot be read: {error}."
-            ) from error
+                f"{sources.shareable(self.source)} was edited during the run. Run it again."
+            )
 
     def parameters(self) -> dict[str, inspect.Parameter]:
         return dict(inspect.signature(self.factory).parameters)

@@ -46,6 +46,8 @@ class Environment(Record):
     gpu: Gpu | None = None
     tf32: bool
     cudnn_autotune: bool
+    # Whether the C library was told to keep freed memory, which keeps page faults out of times.
+    reuses_memory: bool = False
     torch: str
     python: str
     system: str
@@ -132,6 +134,8 @@ class Described(Record):
     # Set for a built-in with its default options: only those stand beside the paper's figures.
     standard_name: str | None = None
     takes_prior: bool = False
+    # Set in a tuned run, for a block that uses no primitive with a tuned form.
+    stays_plain: bool = False
 
 
 class Results(Record):

@@ -61,7 +61,7 @@ def picture_bytes(picture: Picture, kind: str) -> bytes:
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
         picture.figure.savefig(content, format=kind, dpi=DPI, metadata=undated)
-    picture.figure.set_layout_engine("none")  # laid out now; the next format need not repeat it
+    picture.figure.set_layout_engine(None)  # laid out now; the next format need not repeat it
     return content.getvalue()
 
 

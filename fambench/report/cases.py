@@ -56,11 +56,12 @@ def _mosaic(
             top, left = row * (height + gap), column * (width + gap)
             sheet[top : top + height, left : left + width] = tile[pick]
     inches = min(tile_inches, 8 / columns)
-    label_inches = 0.4 + 0.07 * max(len(label) for label, _ in rows)
-    figure = new_figure(
-        max(5, columns * inches + label_inches), len(rows) * inches * height / width + 0.7
-    )
-    axes = figure.subplots()
+    # Placed by hand, since layout engines misjudge an image of fixed aspect with long labels.
+    labels_wide = 0.15 + 0.08 * max(len(label) for label, _ in rows)
+    wide, high = columns * inches, len(rows) * inches * height / width
+    page = max(5, wide + labels_wide + 0.1), high + 0.7
+    figure = Figure(page)
+    axes = figure.add_axes((labels_wide / page[0], 0.05 / page[1], wide / page[0], high / page[1]))
     axes.imshow(sheet, interpolation="nearest")
     axes.set_yticks(
         [(row + 0.5) * (height + gap) for row in range(len(rows))], [label for label, _ in rows]
@@ -68,7 +69,7 @@ def _mosaic(
     axes.set_xticks([(column + 0.5) * (width + gap) for column in range(len(headings))], headings)
     axes.tick_params(length=0, labeltop=True, labelbottom=False)
     axes.spines[:].set_visible(False)
-    figure.suptitle(title, fontsize=10)
+    figure.suptitle(title, y=1 - 0.1 / page[1], fontsize=10)
     return figure
 
 
@@ -181,7 +182,7 @@ def _spatial_maps(title: str, trained: dict[tuple[str, str], Arrays]) -> Picture
         maps = [stretched(arrays[key]) for key in arrays if key.startswith("map/")]
         lesion = _tinted(_grey(arrays["image"][0]), arrays["lesion"][0], HIT, 0.7)
         for first in range(0, len(maps), MAPS_IN_A_ROW):
-            label = f"{network} {name}" + (f", sites {first + 1}+" if first else "")
+            label = f"from site {first + 1}" if first else f"{network} {name}"
             rows.append((label, [lesion, *maps[first : first + MAPS_IN_A_ROW]]))
     if not rows:
         return None

@@ -49,12 +49,20 @@ def pareto_chart(findings: Findings, board: Leaderboard, looks: Looks) -> Pictur
         e.block: (e.added_ms or 0, 100 * (e.gain.value or 0)) for e in placed
     }
     front = sorted(points[name] for name in board.front)
+    partial = {entry.block for entry in placed if not entry.is_complete}
     costs, gains = zip(*front, strict=True)
     axes.axhline(0, color="#cccccc", linewidth=0.8)
     axes.step(costs, gains, where="post", color="#888888", linestyle="--", linewidth=1)
     axes.scatter(costs, gains, s=190, facecolors="none", edgecolors="#444444")
     for name, (cost, gain) in points.items():
-        axes.plot(cost, gain, looks[name].marker, color=looks[name].colour, markersize=8)
+        axes.plot(
+            cost,
+            gain,
+            looks[name].marker,
+            color=looks[name].colour,
+            markersize=8,
+            fillstyle="none" if name in partial else "full",
+        )
     for entry in placed:
         if bounds := entry.gain.estimate:
             axes.vlines(
@@ -77,6 +85,7 @@ def pareto_chart(findings: Findings, board: Leaderboard, looks: Looks) -> Pictur
             else "This run gives no intervals, so the heights may be noise."
         )
     )
+    caption += " Hollow marks lack a network, and are not ranked." * bool(partial)
     return Picture(
         "pareto", f"{caption} The two axes are at different scales of network, as labelled.", figure
     )

@@ -8,6 +8,7 @@ from fambench.analysis.findings import Findings
 from fambench.analysis.rows import COUNTS
 from fambench.records.base import shape_text
 from fambench.records.counts import PAPER_CATEGORIES, Cost, Counted
+from fambench.records.results import BASELINE
 from fambench.records.suite import PAPER_IMAGE_SHAPE
 from fambench.report import labels
 from fambench.report import values as v
@@ -71,7 +72,7 @@ def breakdown_table(counted: Iterable[Subject], by: str) -> Table:
 def added_table(findings: Findings) -> Table:
     def share(network: str, block: str) -> float | None:
         bare, added = (
-            findings.counted(network, "none"),
+            findings.counted(network, BASELINE),
             findings.added(network, block, "operations"),
         )
         return added / bare.counts.operations if bare and added is not None else None
@@ -91,7 +92,7 @@ def added_table(findings: Findings) -> Table:
             v.percent(share(network, block), 3, "+"),
         ]
         for network, block, counted in subjects(findings)
-        if network and block != "none"
+        if network and block != BASELINE
     ]
     columns = [
         NETWORK,
@@ -206,7 +207,7 @@ def table3_audit(findings: Findings) -> Table:
                     v.number(ours.params - round(1000 * printed.params_k), sign="+"),
                     v.percent(ours.paper_rule_macs / 1e9 / printed.gmacs - 1, 3, "+"),
                     v.text("; ".join(conflicts[block]) or None),
-                    v.text(paper.SITE_LAYOUTS[name] if block == "none" else None),
+                    v.text(paper.SITE_LAYOUTS[name] if block == BASELINE else None),
                 ]
             )
     columns = [
@@ -237,7 +238,7 @@ def sites_table(findings: Findings) -> Table:
     rows = [
         [Value(network), v.number(number), Value(name), Value(shape_text(shape))]
         for network, block, counted in subjects(findings)
-        if network and block == "none"
+        if network and block == BASELINE
         for number, (name, shape) in enumerate(counted.sites.items(), 1)
     ]
     columns = [

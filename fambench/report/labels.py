@@ -82,6 +82,9 @@ def scale_sentence(findings: Findings) -> str:
         sentences.append(
             f"Trained on {train_scale(findings)}, with {seeds} seed{'s' * (seeds > 1)}."
         )
+        sentences.append(f"Lung masks are {findings.data.lung_masks}. {split_text(findings)}")
+    if plain := [name for name, block in findings.blocks.items() if block.stays_plain]:
+        sentences.append(f"These have no tuned form, and ran plain: {', '.join(plain)}.")
     cells = findings.results.cells
     if waiting := sum(cell.outcome is None for cell in cells):
         sentences.append(f"Partial: {waiting} of {len(cells)} cells are not measured yet.")

@@ -48,6 +48,9 @@ def method_section(findings: Findings) -> Section:
     if findings.data:
         section.add(
             f"{RECIPES[findings.suite.train.recipe]} {FAIRNESS} {labels.split_text(findings)}",
+            "Your own networks keep their own starting weights."
+            if any(not findings.networks[name].standard_name for name in findings.trained_networks)
+            else None,
             _recipes_table(findings),
             table1(findings.data, results.splits),
         )
@@ -124,11 +127,13 @@ def _environments_table(findings: Findings) -> Table:
                     f"{'on' if e.cudnn_autotune else 'off'}"
                 )
             ),
+            Value("kept for reuse" if e.reuses_memory else "the allocator's default"),
             Value(f"torch {e.torch}, Python {e.python}, {e.system}"),
         ]
         for e, uses in used.items()
     ]
     columns = [
-        Column(t, is_text=True) for t in ("Used to", "Hardware", "GPU", "Settings", "Software")
+        Column(t, is_text=True)
+        for t in ("Used to", "Hardware", "GPU", "Settings", "Freed memory", "Software")
     ]
     return Table("environment", "Machines", columns, rows)

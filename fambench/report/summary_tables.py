@@ -7,6 +7,7 @@ from fambench.analysis.leaderboard import Leaderboard
 from fambench.analysis.rows import Row
 from fambench.records.base import shape_text
 from fambench.records.counts import PAPER_CATEGORIES
+from fambench.records.timing import tuned_variant
 from fambench.report import labels
 from fambench.report import values as v
 from fambench.report.document import Column, Table, Value
@@ -23,7 +24,7 @@ def added_time_detail(findings: Findings, board: Leaderboard) -> str:
 
 
 def leaderboard_table(findings: Findings, board: Leaderboard) -> Table:
-    count = len(findings.networks)
+    count = len(board.networks)
     columns = [
         BLOCK,
         Column("Adds parameters", labels.count_scale(findings)),
@@ -44,16 +45,14 @@ def leaderboard_table(findings: Findings, board: Leaderboard) -> Table:
             v.measured(entry.peak_bytes, 1e-6),
             v.gain(entry.gain),
             v.verdict(entry.gain) if findings.data else v.text(None),
-            v.text(
-                f"{entry.gain.networks} of {len(findings.trained_networks)}"
-                if findings.data
-                else None
-            ),
+            v.text(f"{entry.gain.networks} of {count}" if findings.data else None),
             v.text("yes" if entry.is_pareto else None),
         ]
         for entry in board.entries
     ]
-    notes = [f"Costs are means over {count} network{'s' * (count != 1)}, against no attention."]
+    notes = [f"Means over {', '.join(board.networks)}, against no attention."]
+    if setup := labels.timing_setup(findings, findings.block_timing):
+        notes.append(f"Time and memory: {setup}.")
     if prior_ms := next((entry.prior_ms for entry in board.entries if entry.prior_ms), None):
         notes.append(
             f"Time includes the shape prior ({v.significant(prior_ms)} ms) where a block takes it."
@@ -63,6 +62,13 @@ def leaderboard_table(findings: Findings, board: Leaderboard) -> Table:
             "Rows are ordered by gain; only a verdict of better or worse is evidence. Brackets are "
             "95% intervals over seeds and patients, corrected for all comparisons."
         )
+        blocks = [findings.blocks[name] for name in findings.attention]
+        is_narrowed = any(row.recipe.width < 1 for row in findings.trained.values())
+        if is_narrowed and len({bool(block.narrowed_options) for block in blocks}) > 1:
+            notes.append(
+                "In narrowed networks, blocks with a min_hidden option get a hidden width of at "
+                "least 4; the others keep their own."
+            )
     return Table("leaderboard", "Leaderboard", columns, rows if count else [], notes)
 
 
@@ -186,7 +192,7 @@ def holes_table(findings: Findings) -> Table:
     for cell in findings.results.cells:
         holes = cell.outcome.holes if cell.outcome else {None: cell.hole}
         for variant, hole in holes.items():
-            if hole and not (str(variant).startswith("(tuned)") and not hole.is_failure):
+            if hole and not (str(variant).startswith(tuned_variant("")) and not hole.is_failure):
                 hit.setdefault((hole.status, hole.reason), []).append(
                     f"{cell} {variant or ''}".strip()
                 )

@@ -6,11 +6,10 @@ import torch
 from torch import Tensor, nn
 
 from fambench.attention.spec import BlockSpec
-from fambench.errors import NotApplicableError, describe_error
+from fambench.errors import NotApplicableError, describe_error, without_folders
 from fambench.loading.sources import where
 from fambench.records.base import shape_text
 from fambench.records.checks import Case, Checked, Finding
-from fambench.runs.job import without_folders
 from fambench.runs.subjects import Alone, block_inputs, require_fit
 
 GENERAL_CASES = [

@@ -22,6 +22,8 @@ def describe_environment(device: torch.device) -> Environment:
         gpu=_gpu(device) if on_gpu else None,
         tf32=on_gpu and torch.backends.cudnn.allow_tf32,
         cudnn_autotune=on_gpu and torch.backends.cudnn.benchmark,
+        reuses_memory=platform.libc_ver()[0] == "glibc"
+        and os.environ.get("MALLOC_MMAP_MAX_") == "0",
         torch=str(torch.__version__),
         python=platform.python_version(),
         system=f"{platform.system()} {platform.machine()}",

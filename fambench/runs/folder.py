@@ -9,7 +9,6 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from fambench.errors import InputError
-from fambench.records.keys import source_version
 from fambench.records.results import Results
 from fambench.runs.atomic import write_atomically
 from fambench.runs.store import Note, Store, read_results, read_versioned
@@ -76,8 +75,7 @@ class RunFolder:
         """Earlier results are put aside, in case this plan does not cover them."""
         earlier = self.path / "results.json"
         if earlier.exists():
-            archived = self.store.folder / "history" / f"{source_version(earlier)}.json"
-            write_atomically(archived, earlier.read_bytes())
+            self.store.put_aside(earlier)
         write_atomically(self.store.plan_path, plan.model_dump_json().encode())
 
     def add(self, outputs: dict[str, bytes]) -> None:

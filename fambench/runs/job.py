@@ -1,18 +1,21 @@
 """A cell with the work that fills it, and what that work is given to run with."""
 
-import re
+import os
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 import torch
 from safetensors import SafetensorError, deserialize
 
-from fambench.errors import NotApplicableError, StorageError, describe_error
+from fambench.attention.spec import BlockSpec
+from fambench.errors import NotApplicableError, StorageError, describe_error, without_folders
 from fambench.loading.sources import where
+from fambench.loading.spec import Spec
 from fambench.records.base import Hole
 from fambench.records.checks import Case
+from fambench.records.keys import code_version
 from fambench.records.results import Cell, Outcome, Result
 from fambench.runs.atomic import write_atomically
 from fambench.runs.environment import describe_environment
@@ -20,8 +23,16 @@ from fambench.runs.store import Store
 from fambench.timing.device import device_settings
 
 Phase = Literal["check", "count", "time", "train"]
-Message = tuple[Literal["progress", "blame", "note", "done", "stop"], float | str | None]
+Message = tuple[Literal["progress", "blame", "note", "done", "lost", "stop"], Any]
 HEARTBEAT_SECONDS = 0.5
+MODELS = ("attention", "networks", "runs/subjects.py")
+# The code whose change makes a phase's stored cells stale.
+CODE = {
+    "check": (*MODELS, "runs/check.py"),
+    "count": (*MODELS, "counting", "runs/count_cells.py"),
+    "time": (*MODELS, "backends", "timing", "data/prior.py", "runs/time_cells.py"),
+    "train": (*MODELS, "backends", "training", "runs/train_cells.py"),
+}
 
 
 @dataclass(frozen=True)
@@ -46,6 +57,9 @@ class Job:
     needs: dict[str, list[Case]] = field(default_factory=dict)
     # Variants that a timing group leaves out, because they failed their check or crashed it.
     excluded: dict[str, Hole] = field(default_factory=dict)
+    # The users' code and the version of ours that the key was made from.
+    specs: list[Spec] = field(default_factory=list)
+    code: str | None = None
 
 
 class Context:
@@ -67,6 +81,19 @@ class Context:
         """If the process dies now, it was this variant's doing."""
         self._send(("blame", variant))
 
+    def wait_for_device(self) -> None:
+        if self.device.type == "cuda":
+            torch.cuda.synchronize(self.device)
+
+    def hole_after(self, error: BaseException) -> Hole:
+        """Some CUDA errors fail every later call too, so the pool must replace this process."""
+        try:
+            self.wait_for_device()
+        except RuntimeError:
+            self._send(("lost", hole_for(error)))
+            os._exit(1)
+        return hole_for(error)
+
     def read_checkpoint(self) -> bytes | None:
         path = self.store.checkpoint_path(self.key)
         if not path.exists():
@@ -87,15 +114,16 @@ def run_job(job: Job, store: Store, device_name: str, send: Callable[[Message], 
     device = torch.device(device_name if job.phase in ("time", "train") else "cpu")
     if device.type == "cuda":
         torch.cuda.set_device(device.index or 0)
-    result, hole, start = None, None, time.perf_counter()
+    context, start = Context(job, store, device, send), time.perf_counter()
+    result, hole = None, _load_code(job)
     with device_settings(job.threads, job.tf32):
         environment = describe_environment(device)
         try:
-            result = job.work(Context(job, store, device, send))
+            result = None if hole else job.work(context)
         except StorageError:
             raise
         except (Exception, SystemExit) as error:
-            hole = hole_for(error)
+            hole = context.hole_after(error)
     seconds = round(time.perf_counter() - start, 3)
     outcome = Outcome(result=result, hole=hole, seconds=seconds, environment=environment)
     store.write_outcome(job.cell.key, outcome)
@@ -103,6 +131,20 @@ def run_job(job: Job, store: Store, device_name: str, send: Callable[[Message], 
         store.checkpoint_path(job.cell.key).unlink(missing_ok=True)
     if device.type == "cuda":
         torch.cuda.empty_cache()
+
+
+def _load_code(job: Job) -> Hole | None:
+    """Before any seed or setting is applied, since importing a user's file may change them."""
+    if job.code not in (None, code_version(*CODE[job.phase])):
+        return Hole(status="failed", reason="fambench itself changed during the run. Run it again.")
+    for spec in job.specs:
+        try:
+            spec.require_unchanged()
+        except Exception as error:
+            if job.phase != "time" or not isinstance(spec, BlockSpec):
+                return hole_for(error)
+            job.excluded[spec.name] = hole_for(error)
+    return None
 
 
 def hole_for(error: BaseException) -> Hole:
@@ -115,8 +157,3 @@ def hole_for(error: BaseException) -> Hole:
 def is_out_of_memory(error: BaseException) -> bool:
     is_cpu_refusal = "can't allocate memory" in str(error) or "bad_alloc" in str(error)
     return isinstance(error, MemoryError | torch.OutOfMemoryError) or is_cpu_refusal
-
-
-def without_folders(text: str) -> str:
-    """Reasons go into reports that are meant to be shared."""
-    return re.sub(r"(?<![\w.)\]])(/[^\s/'\"]+)+/", "", text)

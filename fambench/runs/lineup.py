@@ -6,6 +6,7 @@ from typing import TypeVar
 
 from fambench.attention.prior_input import takes_prior
 from fambench.attention.spec import BlockSpec
+from fambench.backends.switch import is_plain, use_backend
 from fambench.errors import InputError, describe_error, unknown_name
 from fambench.loading.sources import shareable, where
 from fambench.loading.spec import Spec, shareable_options
@@ -79,8 +80,9 @@ def describe_network(spec: NetworkSpec) -> Described:
     )
 
 
-def describe_block(spec: BlockSpec) -> Described:
+def describe_block(spec: BlockSpec, suite: Suite | None = None) -> Described:
     options, narrowed = spec.resolved_options(), spec.resolved_options(narrowed=True)
+    is_tuned = suite is not None and "tuned" in (suite.backend, suite.train.backend)
     is_standard = spec.is_built_in and options == BlockSpec("", spec.source).resolved_options()
     return Described(
         name=spec.name,
@@ -89,7 +91,15 @@ def describe_block(spec: BlockSpec) -> Described:
         narrowed_options=None if narrowed == options else narrowed,
         standard_name=str(spec.source) if is_standard else None,
         takes_prior=block_takes_prior(spec),
+        stays_plain=is_tuned and not spec.is_none and not _has_tuned_form(spec),
     )
+
+
+def _has_tuned_form(spec: BlockSpec) -> bool:
+    try:
+        return not is_plain(use_backend(spec.build(64), "tuned"))
+    except Exception:
+        return False  # its check will say what is wrong
 
 
 def block_takes_prior(spec: BlockSpec) -> bool:

@@ -65,6 +65,8 @@ def place(
     resolved = list(dict.fromkeys(resolve_device(name) for name in names))
     if len({each.type for each in resolved}) > 1:
         raise InputError("--devices cannot mix the CPU with GPUs: their results would differ.")
+    if len({describe_environment(each).hardware for each in resolved}) > 1:
+        raise InputError("--devices must be GPUs of one model, so that their results compare.")
     if resolved[0].type == "cpu" and (suite.time.cold_cache or suite.time.cuda_graph):
         raise InputError("time.cold_cache and time.cuda_graph need a CUDA device.")
     with device_settings(suite.time.threads, suite.tf32):

@@ -111,6 +111,8 @@ class Pool:
             raise StorageError(value)
         if kind == "blame":
             worker.blamed = value
+        elif kind == "lost":
+            self._lose(worker, value, queue, progress)
         elif kind == "note":
             progress.note(value)
         elif kind == "done":

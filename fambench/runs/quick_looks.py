@@ -1,7 +1,6 @@
 """What the small commands do: counting in this process, checking one block, listing names."""
 
 import inspect
-from contextlib import suppress
 from functools import partial
 from importlib import import_module
 from importlib.resources import files
@@ -10,8 +9,8 @@ from tempfile import TemporaryDirectory
 
 import torch
 
-from fambench.attention.spec import BlockSpec, timm_names
-from fambench.errors import InputError, NotApplicableError
+from fambench.attention.spec import BlockSpec
+from fambench.errors import NotApplicableError
 from fambench.networks.spec import NetworkSpec
 from fambench.records.checks import Checked
 from fambench.records.results import Cell, Described, Results
@@ -93,8 +92,7 @@ def catalogue() -> dict[str, dict[str, str]]:
         else "From an installed package."
         for name in BlockSpec.known_names()
     }
-    with suppress(InputError):  # timm is an extra
-        blocks["timm:NAME"] = ", ".join(timm_names())
+    blocks["timm:NAME"] = "Any attention layer of timm, such as timm:eca or timm:gc."
     suites = {
         name: files("fambench.suites")
         .joinpath(f"{name}.toml")

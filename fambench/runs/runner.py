@@ -6,14 +6,13 @@ from pathlib import Path
 import numpy as np
 
 from fambench import __version__
-from fambench.data.cache import prepare
 from fambench.data.prepared import PreparedData
 from fambench.data.splits import Split, make_splits
 from fambench.errors import InputError
 from fambench.records.base import Hole
 from fambench.records.checks import Case, Checked
 from fambench.records.results import Outcome, Results
-from fambench.records.suite import Suite
+from fambench.records.suite import SlurmSettings, Suite
 from fambench.runs import slurm
 from fambench.runs.job import Job
 from fambench.runs.lineup import Lineup, describe_block, describe_network
@@ -30,6 +29,7 @@ from fambench.runs.store import Note, Store
 class PlannedRun:
     plan: Results
     jobs: list[Job]
+    suite: Suite
     placement: Placement
     data: PreparedData | None
     retime: bool = False
@@ -41,9 +41,15 @@ class PlannedRun:
 
     def _is_done(self, job: Job, store: Store, note: Note) -> bool:
         outcome = store.read_outcome(job.cell.key, note)
-        if outcome is None or outcome.failures or (self.retime and job.phase == "time"):
+        # What was not applicable is cheap to try again, and may fit on this machine.
+        if (
+            outcome is None
+            or outcome.hole
+            or outcome.failures
+            or (self.retime and job.phase == "time")
+        ):
             return False
-        wants_weights = self.plan.suite.train.save_weights and job.cell.kind == "train"
+        wants_weights = self.suite.train.save_weights and job.cell.kind == "train"
         return not (wants_weights and outcome.result) or store.weights_path(job.cell.key).exists()
 
     def wall_seconds(self, pending: list[Job]) -> dict[str, float]:
@@ -62,18 +68,20 @@ def plan_run(suite: Suite, placement: Placement, command: str, progress: Progres
     jobs = all_jobs(planner, data, splits)
     if not jobs:
         raise InputError("This run has nothing to measure. Give it a block or a network.")
-    blocks = [describe_block(block) for block in planner.lineup.blocks]
+    blocks = [describe_block(block, suite) for block in planner.lineup.blocks]
     networks = [describe_network(network) for network in planner.lineup.networks]
     shareable = {
         key: [{"spec": each.source, "name": each.name, "options": each.options} for each in specs]
         for key, specs in {"blocks": blocks, "networks": networks}.items()
     }
+    # The plan is shared, so it keeps no folder and no cluster account.
     path = suite.data.path and Path(suite.data.path).resolve().name
     plan = Results(
         fambench_version=__version__,
         command=command,
         suite=suite.model_copy(
-            update=shareable | {"data": suite.data.model_copy(update={"path": path})}
+            update=shareable
+            | {"data": suite.data.model_copy(update={"path": path}), "slurm": SlurmSettings()}
         ),
         environment=placement.environment,
         data=data.summary if data else None,
@@ -82,10 +90,12 @@ def plan_run(suite: Suite, placement: Placement, command: str, progress: Progres
         blocks=blocks,
         networks=networks,
     )
-    return PlannedRun(plan, jobs, placement, data)
+    return PlannedRun(plan, jobs, suite, placement, data)
 
 
 def _data_and_splits(suite: Suite, progress: Progress) -> tuple[PreparedData, list[Split]]:
+    from fambench.data.cache import prepare  # the readers are slow to import
+
     settings, train = suite.data, suite.train
     if settings.required and not settings.path:
         raise InputError(
@@ -100,7 +110,7 @@ def _data_and_splits(suite: Suite, progress: Progress) -> tuple[PreparedData, li
 
 
 def execute(run: PlannedRun, store: Store, progress: Progress, wait: bool = True) -> None:
-    suite, placement = run.plan.suite, run.placement
+    suite, placement = run.suite, run.placement
     if run.data:
         with np.load(run.data.examples) as examples:
             if store.read_arrays(run.data.summary.key) is None:

@@ -57,7 +57,8 @@ def submit(jobs: list[Job], store: Store, suite: Suite, device: str) -> dict[str
         for first in range(0, len(of_phase), MAX_ARRAY_TASKS):
             chunk = of_phase[first : first + MAX_ARRAY_TASKS]
             for job in chunk:  # an earlier failure would pass for this task's outcome
-                store.cell_path(job.cell.key).unlink(missing_ok=True)
+                if (stored := store.read_outcome(job.cell.key)) and stored.hole:
+                    store.cell_path(job.cell.key).unlink()
             submitted = _submit_array(chunk, store, suite, device)
             ids |= {job.cell.key: job_id for job, job_id in zip(chunk, submitted, strict=True)}
             write_atomically(ledger, json.dumps(ids).encode())
@@ -113,7 +114,7 @@ def wait_for(jobs: list[Job], ids: dict[str, str], store: Store, progress: Progr
                 store.write_outcome(
                     key, outcome := Outcome(hole=Hole(status="failed", reason=reason))
                 )
-            if outcome:
+            if outcome and absences[key]:  # while it is queued, the outcome may be an earlier one
                 progress.finish(waiting.pop(key).cell, outcome)
 
 

@@ -12,7 +12,7 @@ from zipfile import BadZipFile
 import numpy as np
 
 from fambench.errors import InputError
-from fambench.records.keys import key_of
+from fambench.records.keys import key_of, source_version
 from fambench.records.results import FORMAT_VERSION, Outcome, Results
 from fambench.runs.atomic import PARTIAL_SUFFIX, write_atomically
 
@@ -42,9 +42,16 @@ class Store:
         return self.folder / "arrays" / f"{key}.npz"
 
     def write_outcome(self, key: str, outcome: Outcome) -> None:
+        if (earlier := self.read_outcome(key)) and earlier.result:  # being measured again
+            self.put_aside(self.cell_path(key))
         body = outcome.model_dump(mode="json")
         stored = {"format_version": FORMAT_VERSION, "checksum": key_of(key, body), "outcome": body}
         write_atomically(self.cell_path(key), json.dumps(stored).encode())
+
+    def put_aside(self, path: Path) -> None:
+        write_atomically(
+            self.folder / "history" / f"{source_version(path)}.json", path.read_bytes()
+        )
 
     def read_outcome(self, key: str, note: Note = lambda _: None) -> Outcome | None:
         path = self.cell_path(key)

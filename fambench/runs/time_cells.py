@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from fambench.attention.prior_input import fit_prior, takes_prior
 from fambench.attention.spec import BlockSpec
+from fambench.backends.graphs import as_graph
 from fambench.backends.switch import is_plain, use_backend
 from fambench.data.phantom import phantom_source
 from fambench.data.prior import shape_prior
@@ -28,7 +29,7 @@ from fambench.records.timing import (
     Workload,
     tuned_variant,
 )
-from fambench.runs.job import Context, hole_for
+from fambench.runs.job import Context
 from fambench.runs.subjects import Alone, counted_network, require_fit
 from fambench.timing.calls import module_call
 from fambench.timing.ceilings import floor_call, measure_ceilings
@@ -74,9 +75,12 @@ class Bench:
             try:
                 torch.manual_seed(0)
                 (call := build())()
+                if sampling.cuda_graph:
+                    as_graph(call, context.device)  # not every block can be captured
+                context.wait_for_device()
                 calls[name] = call
             except Exception as error:
-                holes[name] = hole_for(error)
+                holes[name] = context.hole_after(error)
         context.blame(None)
         if not calls:
             return TimingGroup(workload=self.workload, timings=None, holes=holes)

@@ -1,6 +1,7 @@
 """The process that runs cells: `python -m fambench.runs.worker PIPE LIFELINE`."""
 
 import ctypes
+import gc
 import os
 import pickle
 import signal
@@ -31,8 +32,12 @@ def main() -> None:
         signal.signal(number, signal.SIG_IGN)
     parent = Connection(pipe)
     sys.path[:] = parent.recv()
+    gc.disable()  # it would rescan torch's modules as they load, and in every later collection
     from fambench.errors import StorageError
     from fambench.runs.job import run_job
+
+    gc.freeze()
+    gc.enable()
 
     while True:
         try:

@@ -7,7 +7,6 @@ from time import perf_counter_ns
 import torch
 
 Call = Callable[[], object]
-GRAPH_WARM_UP_CALLS = 3
 
 
 def seconds_waited() -> float | None:
@@ -51,18 +50,3 @@ class CudaClock(CpuClock):
         torch.cuda.synchronize(self.device)
         wall_ms = (perf_counter_ns() - start) / 1e6
         return wall_ms / repeats, first.elapsed_time(last) / repeats
-
-
-def as_graph_replay(call: Call, device: torch.device) -> Call:
-    """Capture needs a few calls on a side stream first, to settle cuDNN and the allocator."""
-    with torch.cuda.device(device):
-        side = torch.cuda.Stream()
-        side.wait_stream(torch.cuda.current_stream())
-        with torch.cuda.stream(side):
-            for _ in range(GRAPH_WARM_UP_CALLS):
-                call()
-        torch.cuda.current_stream().wait_stream(side)
-        graph = torch.cuda.CUDAGraph()
-        with torch.cuda.graph(graph):
-            call()
-    return graph.replay

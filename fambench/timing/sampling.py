@@ -7,9 +7,10 @@ from time import perf_counter
 
 import torch
 
+from fambench.backends.graphs import as_graph
 from fambench.errors import InputError
 from fambench.records.timing import MIN_ROUNDS, Timings
-from fambench.timing.clocks import Call, CpuClock, CudaClock, as_graph_replay, seconds_waited
+from fambench.timing.clocks import Call, CpuClock, CudaClock, seconds_waited
 from fambench.timing.device import resolve_device
 
 WARM_UP_ROUNDS, WARM_UP_SHARE = 2, 0.1
@@ -38,7 +39,7 @@ def time_calls(
     if (cold_cache or cuda_graph) and not on_gpu:
         raise InputError("cold_cache and cuda_graph need a CUDA device.")
     if cuda_graph:
-        calls = {name: as_graph_replay(call, device) for name, call in calls.items()}
+        calls = {name: as_graph(call, device) for name, call in calls.items()}
     clock = CudaClock(device, cold_cache) if on_gpu else CpuClock()
     orders = balanced_orders(list(calls))
 

@@ -1,6 +1,5 @@
 """The optimisation steps. Nothing in a step waits for the device."""
 
-from collections.abc import Callable
 from contextlib import AbstractContextManager
 from time import perf_counter
 from typing import Protocol
@@ -9,13 +8,13 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from fambench.backends.graphs import as_graph
 from fambench.records.training import Recipe
 from fambench.training.batches import Batches
 from fambench.training.checkpoint import TrainingState
 
 WARM_UP_SHARE, DECAY_SHARE = 0.05, 0.4
 LOOK_SECONDS = 0.5
-GRAPH_WARM_UP_STEPS = 3
 
 
 class Keeper(Protocol):
@@ -63,7 +62,7 @@ def optimise(
 
     # A step that is then undone loads kernels, so that `seconds` holds training alone.
     start = keeper.read_checkpoint() or state.to_bytes()
-    take_step = _as_graph(step) if graphed else step
+    take_step = as_graph(step, device) if graphed else step
     take_step()
     state.restore(start)
 
@@ -99,21 +98,3 @@ def _adam(model: nn.Module, rate: Tensor, capturable: bool) -> torch.optim.Adam:
             "exp_avg_sq": torch.zeros_like(weight),
         }
     return optimiser
-
-
-def _as_graph(step: Callable[[], Tensor]) -> Callable[[], Tensor]:
-    side = torch.cuda.Stream()
-    side.wait_stream(torch.cuda.current_stream())
-    with torch.cuda.stream(side):
-        for _ in range(GRAPH_WARM_UP_STEPS):
-            step()
-    torch.cuda.current_stream().wait_stream(side)
-    graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph):
-        loss = step()
-
-    def replay() -> Tensor:
-        graph.replay()
-        return loss
-
-    return replay

@@ -117,8 +117,9 @@ def _to_channels_last(model: nn.Module) -> None:
 @torch.no_grad()
 def _recalibrate(model: nn.Module, batches: Batches, order: Tensor) -> None:
     """BatchNorm's running statistics lag in a short run, and were gathered under dropout."""
-    model.eval()
     norms = [m for m in model.modules() if isinstance(m, nn.modules.batchnorm._BatchNorm)]
+    norms = [norm for norm in norms if norm.training]  # a user may have frozen the others
+    model.eval()
     for norm in norms:
         norm.reset_running_stats()
         norm.momentum = None  # a plain average

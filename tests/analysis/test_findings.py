@@ -78,6 +78,20 @@ def test_one_bad_or_missing_seed_marks_the_row_and_keeps_it_out_of_the_ranking()
         assert leaderboard(findings).entries[0].gain.value is None
 
 
+def test_a_block_that_fails_in_one_network_is_not_ranked_on_the_others():
+    cells = [time_cell({"none": 9, "se": 20, "fam": 10}, network=n) for n in ("unet", "fcn")]
+    for network, fam in (("unet", 0.9), ("fcn", 0.1)):
+        for block, dice in (("none", 0.6), ("se", 0.65), ("fam", fam)):
+            cells += train_cells(block, dices(dice), network)
+    se, fam = leaderboard(Findings(run_of(cells))).entries
+    assert (se.block, se.gain.verdict, se.is_pareto) == ("se", "better", True)
+    assert (fam.gain.verdict, fam.gain.reason, fam.is_pareto) == (
+        "no verdict",
+        "not ok in fcn",
+        False,
+    )
+
+
 def test_convergence_by_hand():
     bare = train_cells("none", dices(0.6, 1), losses=[0.9, 0.7, 0.5, 0.4])
     fast = train_cells("fam", dices(0.6, 1), losses=[0.8, 0.4, 0.2, 0.2])

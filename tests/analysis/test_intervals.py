@@ -42,7 +42,7 @@ def test_the_detectable_difference_is_found_about_four_times_in_five():
         [fold[0] for fold in null_rows(generator, 3, [5, 5, 4], 0, (1, 1, 1))]
         for _ in range(TRIALS)
     ]
-    size = np.median([over_seeds_and_patients(folds, 6).detectable for folds in nulls])
+    size = np.mean([over_seeds_and_patients(folds, 6).detectable for folds in nulls])
     found = [over_seeds_and_patients([fold + size for fold in folds], 6).low > 0 for folds in nulls]
     assert 0.7 < np.mean(found) < 0.92
 

@@ -39,6 +39,9 @@ def without_pooled_norm(block):
 
 
 TIMM_TWINS = {
+    "coordinate": lambda c: timm.layers.get_attn("coord")(
+        c, rd_channels=8, bias=True, act_layer=nn.Hardswish
+    ),
     "se": lambda c: timm.layers.SEModule(c, rd_divisor=1, bias=False),
     "eca": timm.layers.EcaModule,
     "global-context": lambda c: timm.layers.GlobalContext(
@@ -94,13 +97,6 @@ def test_simam_is_the_sigmoid_of_the_inverse_energy():
     assert_close(randomised("simam", 3)(x), x * (1 / energy).sigmoid())
 
 
-def test_coordinate_attention_gates_each_row_and_each_column():
-    block, x = randomised("coordinate", 6), torch.randn(1, 6, 4, 5).double()
-    rows = block.rows(block.shared(x.mean(3, keepdim=True))).sigmoid()
-    columns = block.columns(block.shared(x.mean(2, keepdim=True))).sigmoid()
-    assert_close(block(x), x * rows * columns)
-
-
 def test_scse_adds_a_channel_gated_and_a_pixel_gated_map():
     block, x = randomised("scse", 6), torch.randn(1, 6, 4, 5).double()
     squeeze, expand, pixel = block.parameters()
@@ -121,5 +117,9 @@ def test_triplet_averages_a_gate_for_each_pair_of_axes():
 @pytest.mark.parametrize("name", timm_names())
 def test_every_timm_name_runs_or_says_why(name):
     findings = check_block(BlockSpec.parse(f"timm:{name}"), [Case(shape=(2, 64, 32, 32))]).findings
-    reasons = {"bottleneck": "one size of map", "bat": "% block_size", "ge": "gather_excite.py"}
+    reasons = {
+        "bottleneck": "one size of map",
+        "bat": "% self.block_size",
+        "ge": "gather_excite.py",
+    }
     assert all(name in reasons and reasons[name] in str(finding) for finding in findings)

@@ -46,7 +46,21 @@ def test_editing_a_sibling_changes_the_fingerprint_and_the_code(tmp_path):
     after = BlockSpec.parse(write_block(tmp_path, 2))
     assert (after.fingerprint != fingerprint, after.build(8).width) == (True, 8)
     with pytest.raises(InputError, match="edited during the run"):
-        before.build(8)
+        before.require_unchanged()
+    assert before.build(8).width == 4
+
+
+def test_code_reached_through_sys_path_is_in_the_fingerprint(tmp_path, monkeypatch):
+    (tmp_path / "far").mkdir()
+    monkeypatch.syspath_prepend(tmp_path / "far")
+    spec, fingerprints = (
+        write_block(tmp_path / "near", 1, "from faraway import f\nFACTOR = 1"),
+        set(),
+    )
+    for body in ("1", "22"):
+        (tmp_path / "far" / "faraway.py").write_text(f"def f(): return {body}")
+        fingerprints.add(BlockSpec.parse(spec).fingerprint)
+    assert len(fingerprints) == 2
 
 
 def test_moving_or_renaming_keeps_the_fingerprint(tmp_path):
@@ -65,10 +79,11 @@ def test_options_reach_the_block_and_its_name(tmp_path):
     }
 
 
-def test_only_narrowed_built_ins_get_a_wider_bottleneck():
+def test_only_narrowed_networks_get_a_wider_bottleneck():
     assert BlockSpec.parse("se").build(8, narrowed=True).mlp[0].out_features == 4
     assert BlockSpec.parse("se,min_hidden=2").build(8, narrowed=True).mlp[0].out_features == 2
-    assert BlockSpec.parse(SE).build(8, narrowed=True).mlp[0].out_features == 1
+    assert BlockSpec.parse(SE).build(8, narrowed=True).mlp[0].out_features == 4
+    assert BlockSpec.parse(SE).build(8).mlp[0].out_features == 1
 
 
 def holding(**seen):

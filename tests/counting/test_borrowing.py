@@ -2,7 +2,7 @@
 
 import random
 import threading
-from contextlib import suppress
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
@@ -57,7 +57,7 @@ def test_nothing_changes(needs_values, raises):
     model.norm.register_forward_hook(lambda *_: None)
     count_with_peers(nn.ReLU(), [x], count_ops(nn.ReLU(), x))  # imports may draw random numbers
     before = snapshot(model, x)
-    with pytest.raises(KeyError, match="mine") if raises else suppress():
+    with pytest.raises(KeyError, match="mine") if raises else nullcontext():
         count_with_peers(model, [x], count_ops(model, x))
     assert snapshot(model, x) == before
 

@@ -61,7 +61,8 @@ def test_every_table_compiles_with_latex(crowded):
     inputs = "".join(
         rf"\input{{tables/{path.name}}}\clearpage" for path in (crowded / "tables").iterdir()
     )
-    source = rf"\documentclass{{article}}\usepackage{{booktabs,graphicx}}\begin{{document}}{inputs}\end{{document}}"
+    source = r"\documentclass{article}\usepackage{booktabs,graphicx}"
+    source += rf"\begin{{document}}{inputs}\end{{document}}"
     (crowded / "all.tex").write_text(source)
     done = subprocess.run(
         ["pdflatex", "-interaction=nonstopmode", "-halt-on-error", "all.tex"],

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from fambench import BlockSpec
-from fambench.errors import NotApplicableError
+from fambench.errors import NotApplicableError, without_folders
 from fambench.records.checks import Case
 from fambench.runs.check import GENERAL_CASES, check_block
 from fambench.runs.subjects import block_peak_bytes, require_fit
@@ -47,6 +47,11 @@ def test_a_fault_is_found_with_its_case_and_place(tmp_path, output, layer, messa
     findings = check_block(block(tmp_path, output, layer), GENERAL_CASES).findings
     assert message in str(findings[0])
     assert str(tmp_path) not in str(findings[0])
+
+
+def test_reasons_lose_their_folders_and_keep_their_arithmetic():
+    text = "No file '/home/Jane Doe/ct/w.pt' for `x / 2 / n`, a/b/c or /srv/data/m.py:3"
+    assert without_folders(text) == "No file 'w.pt' for `x / 2 / n`, a/b/c or m.py:3"
 
 
 def test_a_zero_gradient_is_legitimate(tmp_path):

@@ -14,6 +14,13 @@ class Scaled(nn.Module):
     def forward(self, x, mask=None, prior=None):
         return x * (FACTOR + prior)
 """
+RESEEDING_NETWORK = """
+import torch
+from torch import nn
+torch.manual_seed(123)
+def build():
+    return nn.Sequential(nn.Conv2d(1, 4, 3, padding=1), nn.ReLU(), nn.Conv2d(4, 1, 1))
+"""
 BAD_BLOCKS = """
 import ctypes, time, torch
 from torch import nn
@@ -89,6 +96,26 @@ def test_results_do_not_depend_on_jobs_and_notebook_classes_reach_workers(tmp_pa
     assert repeatable(one.results) == repeatable(two.results)
     assert one.table2.set_index("attention").params["mine"] == 17
     assert one.table3.attention.tolist() == ["none", "se", "fam", "mine"]
+
+
+def test_what_a_users_file_does_on_import_changes_no_cell(tmp_path):
+    (tmp_path / "net.py").write_text(RESEEDING_NETWORK)
+    settings = {
+        "blocks": [f"{tmp_path / 'net.py'}:nn.Identity"],
+        "train": {"networks": None, "backend": "tuned"},
+    }
+    run = fambench.run(
+        tiny_suite(tmp_path),
+        networks=f"{tmp_path / 'net.py'}:build",
+        settings=settings,
+        only="train",
+        jobs=1,
+        out=tmp_path / "out",
+        quiet=True,
+    )
+    bare, same = (cell.outcome for cell in run.results.of_kind("train"))
+    assert (bare.result.losses, bare.environment.threads) == (same.result.losses, 1)
+    assert run.table3.train_backend.tolist() == ["tuned", "plain"]
 
 
 def test_bad_blocks_leave_holes_and_the_rest_finish(tmp_path):

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from functools import partial
-from importlib.metadata import version
+from importlib.metadata import distributions
 from itertools import product
 
 from fambench.analysis import paper
@@ -15,10 +15,12 @@ from fambench.runs.count_cells import count_block, count_network
 from fambench.runs.job import Estimate, Job
 from fambench.runs.plan.planner import Planner, needs_alone, needs_inside
 
+PEER_PACKAGES = ("fvcore", "thop", "ultralytics-thop", "ptflops")
+
 
 def counting_jobs(planner: Planner) -> Iterator[Job]:
     settings, lineup = planner.suite.count, planner.lineup
-    peer_versions = [version("fvcore"), version("ptflops")]
+    peer_versions = {d.name: d.version for name in PEER_PACKAGES for d in distributions(name=name)}
 
     def alone(kind: Kind, block: BlockSpec, shape: Shape, peers: bool) -> Job:
         return planner.job(

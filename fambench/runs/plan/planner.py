@@ -8,26 +8,21 @@ from typing import Any, NamedTuple
 import torch
 
 from fambench.attention.spec import BlockSpec
+from fambench.errors import InputError, describe_error
+from fambench.loading.sources import where
+from fambench.loading.spec import Spec
 from fambench.networks.spec import NetworkSpec
-from fambench.records.base import Shape
+from fambench.records.base import Shape, shape_text
 from fambench.records.checks import Case
 from fambench.records.counts import OpCounts
 from fambench.records.keys import code_version, key_of
 from fambench.records.results import BASELINE, Cell, Kind, Result
 from fambench.records.suite import Suite
-from fambench.runs.job import Context, Estimate, Job, Phase
+from fambench.runs.job import CODE, Context, Estimate, Job, Phase
 from fambench.runs.lineup import Lineup
 from fambench.runs.placement import Placement
 from fambench.runs.subjects import counted_network
 
-MODELS = ("attention", "networks")
-# The code whose change makes a phase's stored cells stale.
-CODE = {
-    "check": ("attention", "runs/check.py"),
-    "count": (*MODELS, "counting", "runs/count_cells.py"),
-    "time": (*MODELS, "backends", "timing", "runs/time_cells.py"),
-    "train": (*MODELS, "backends", "training"),
-}
 Needs = dict[str, list[Case]]
 
 
@@ -50,7 +45,8 @@ class Planner:
         **labels: Any,
     ) -> Job:
         release = torch.__version__.partition("+")[0]
-        key = key_of(kind, decided_by, code_version(*CODE[phase]), release)
+        code = code_version(*CODE[phase])
+        key = key_of(kind, decided_by, code, release)
         return Job(
             Cell(key=key, kind=kind, **labels),
             phase,
@@ -60,7 +56,15 @@ class Planner:
             self.suite.tf32,
             self.suite.checkpoint_seconds,
             needs or {},
+            specs=self._specs(kind, labels.get("network"), labels.get("block")),
+            code=code,
         )
+
+    def _specs(self, kind: Kind, network: str | None, block: str | None) -> list[Spec]:
+        """The users' code that a cell runs."""
+        blocks = [b for b in self.lineup.blocks if b.name == block or kind.startswith("time-")]
+        networks = [n for n in self.lineup.networks if n.name == network or kind == "time-sites"]
+        return [spec for spec in (*networks, *blocks) if not spec.is_built_in]
 
 
 class Bare(NamedTuple):
@@ -71,7 +75,13 @@ class Bare(NamedTuple):
 @cache
 def bare(network: NetworkSpec, image: Shape, width: float) -> Bare:
     """The network without attention."""
-    counted = counted_network(network, BlockSpec.parse(BASELINE), image, width)
+    try:
+        counted = counted_network(network, BlockSpec.parse(BASELINE), image, width)
+    except Exception as error:
+        raise InputError(
+            f"The network {network.name} cannot run on {shape_text(image)}: "
+            f"{describe_error(error)}{where(error)}. Give the suite shapes that it takes."
+        ) from error
     return Bare(counted.counts, list(counted.sites.values()))
 
 

@@ -1,0 +1,86 @@
+"""Whole commands, by the wall clock."""
+
+import subprocess
+import sys
+from time import perf_counter
+
+import pytest
+
+import fambench
+from fambench import api
+from fambench.runs.folder import RunFolder
+from fambench.runs.progress import Progress
+from fambench.runs.suite import load_suite
+from tests.commands import command
+
+pytestmark = pytest.mark.target
+
+
+def seconds(words, repeats=3):
+    def once():
+        start = perf_counter()
+        subprocess.run(words, check=True, capture_output=True)
+        return perf_counter() - start
+
+    return sorted(once() for _ in range(repeats))[repeats // 2]
+
+
+@pytest.fixture(scope="module")
+def short_quick(tmp_path_factory):
+    """The quick suite's every table and figure, with little training."""
+    return fambench.run(steps=4, device="cpu", out=tmp_path_factory.mktemp("quick"), quiet=True)
+
+
+def test_small_commands(target):
+    target("fambench --help", seconds(command("--help")), at_most=0.3, unit="s")
+    torch_alone = seconds([sys.executable, "-c", "import torch"])
+    target(
+        "fambench count fam, beyond importing torch",
+        seconds(command("count", "fam")) - torch_alone,
+        at_most=2,
+        unit="s",
+    )
+    target("fambench check fam", seconds(command("check", "fam"), 1), unit="s")
+    target("fambench time cbam fam", seconds(command("time", "cbam", "fam"), 1), unit="s")
+
+
+def test_report(short_quick, target):
+    target(
+        "fambench report, quick",
+        seconds(command("report", short_quick.folder)),
+        at_most=5,
+        unit="s",
+    )
+    target("report.html, quick", short_quick.report.stat().st_size / 1e6, at_most=5, unit="MB")
+
+
+def test_resuming_and_reporting_stay_linear(short_quick, target, tmp_path):
+    """Every cell is filled with a copy of its first seed's outcome, so that none has to run."""
+    first = {(c.kind, c.network, c.block): c.outcome for c in short_quick.results.cells}
+
+    def resume(seeds):
+        folder = RunFolder(tmp_path / str(seeds))
+        suite = load_suite("quick", {"only": ["train"], "train": {"seeds": seeds, "steps": 4}})
+        with folder.claimed():
+            for cell in api.plan(suite, "", Progress(True), "cpu", None, None, "local").plan.cells:
+                folder.store.write_outcome(cell.key, first[cell.kind, cell.network, cell.block])
+        return seconds(
+            command(
+                "run",
+                "--only",
+                "train",
+                "--device",
+                "cpu",
+                "--steps",
+                4,
+                "--seeds",
+                seeds,
+                "--out",
+                folder.path,
+            ),
+            1,
+        )
+
+    small, large = resume(52), resume(208)
+    target("Planning, resuming and reporting 4,993 cells", large, unit="s")
+    target("The same, over that for 1,249 cells", large / small, at_most=4, unit="x")
