@@ -1,18 +1,13 @@
 """`fambench run`."""
 
-from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Argument, Exit, Option
 
 from fambench.cli import options
 from fambench.cli.saved import gate, show_summary, tolerances
-
-if TYPE_CHECKING:
-    from fambench.runs.folder import RunFolder
-    from fambench.runs.runner import PlannedRun
 
 
 def run(
@@ -104,51 +99,11 @@ def run(
             progress.note("Stopped. Finished work is kept: run the same command to resume.")
             raise
     if finished is None:
-        _show_plan(planned, folder)
+        from fambench.runs.dry_run import describe_plan
+
+        print("\n".join(describe_plan(planned, folder.store)))
         return
     show_summary(finished)
     regressed = base is not None and gate(base, finished.results, limits, folder)
     if finished.failures or regressed:
         raise Exit(1)
-
-
-def _show_plan(planned: "PlannedRun", folder: "RunFolder") -> None:
-    from fambench.cli.output import show
-    from fambench.runs.progress import duration_text
-
-    pending = planned.pending(folder.store, show)
-    seconds, estimates = planned.wall_seconds(pending), {j.cell.key: j.estimate() for j in pending}
-    lines, by_phase = [], defaultdict[str, float](float)
-    for job in planned.jobs:
-        cost = estimates.get(job.cell.key)
-        lines.append(
-            f"to do  {job.cell} (about {duration_text(cost.seconds)})"
-            if cost
-            else f"done   {job.cell}"
-        )
-    for job in pending:
-        by_phase[job.phase] += seconds[job.cell.key]
-    workers = len(planned.placement.worker_devices(pending))
-    memory = max(
-        (
-            e.memory_bytes * (1 if j.phase == "time" else workers)
-            for j, e in zip(pending, estimates.values(), strict=True)
-        ),
-        default=0,
-    )
-    disk = sum(e.disk_bytes for e in estimates.values()) + workers * max(
-        (e.checkpoint_bytes for e in estimates.values()), default=0
-    )
-    if planned.plan.suite.train.save_weights:
-        disk += sum(e.checkpoint_bytes / 3 for e in estimates.values())
-    phases = ", ".join(f"{phase} {duration_text(total)}" for phase, total in by_phase.items())
-    print("\n".join(lines))
-    show(
-        f"{len(planned.jobs)} cells: {sum(line.startswith('done') for line in lines)} done, "
-        f"{len(pending)} to run.",
-        f"Rough estimates with {workers} worker{'s' * (workers > 1)}: time "
-        f"{duration_text(sum(seconds.values()))} "
-        f"({phases}), memory {memory / 1e9:.1f} GB, disk {disk / 1e6:,.0f} MB."
-        if pending
-        else None,
-    )

@@ -10,7 +10,7 @@ from fambench.runs.job import Estimate
 
 WORKER_BYTES = 0.8e9
 # Operations a second, bytes a second and seconds for each module: of one CPU thread, and of a GPU.
-RATES = {"cpu": (8e10, 8e9, 4e-5), "cuda": (1.5e13, 6e11, 2e-5)}
+RATES = {"cpu": (8e10, 8e9, 7e-5), "cuda": (1.5e13, 6e11, 2e-5)}
 BLOCK_OVERHEAD = 1.6
 CALLS_IN_A_GROUP = MIN_ROUNDS + 4
 

@@ -31,19 +31,18 @@ class Placement:
     def device(self) -> str:
         return self.devices[0].partition(":")[0]
 
-    def worker_devices(self, pending: list[Job]) -> list[str]:
-        """One worker for each GPU. On a CPU, as many as there are cores and memory for."""
-        if self.executor == "slurm":
-            return ["cpu"]
-        if self.device == "cuda":
+    def worker_devices(self, jobs: list[Job]) -> list[str]:
+        """For the jobs of one phase: a worker for each GPU, or as many as the cores and memory fit."""
+        phase = jobs[0].phase
+        if phase == "time":
+            return self.devices[:1]
+        if phase == "train" and self.device == "cuda":
             return self.devices[: self.jobs]
-        shared = [job for job in pending if job.phase != "time"]
-        threads = max((job.threads or 1 for job in shared), default=1)
-        memory = max((job.estimate().memory_bytes for job in shared), default=0) or 1
+        threads = max(job.threads or 1 for job in jobs)
+        memory = max(job.estimate().memory_bytes for job in jobs) or 1
         fitting = int(USABLE_MEMORY * psutil.virtual_memory().available / memory)
-        return ["cpu"] * max(
-            1, min(len(shared), self.jobs or min(usable_cores() // threads, fitting))
-        )
+        wanted = self.jobs or min(usable_cores() // threads, fitting)
+        return ["cpu"] * max(1, min(len(jobs), wanted))
 
 
 def place(

@@ -76,11 +76,10 @@ class Pool:
         for worker in self.workers:
             worker.stop()
 
-    def run(self, jobs: Iterable[Job], progress: Progress, alone: bool = False) -> None:
-        """With `alone`, one job runs at a time, while the other workers sleep."""
+    def run(self, jobs: Iterable[Job], progress: Progress) -> None:
         queue = deque(jobs)
         while queue or any(worker.job for worker in self.workers):
-            for worker in self.workers[: 1 if alone else None]:
+            for worker in list(self.workers):
                 if queue and not worker.job:
                     self._begin(worker, queue.popleft())
             busy = [worker for worker in self.workers if worker.job]

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import get_args
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from fambench.records.checks import Case, Checked
 from fambench.records.results import Outcome, Results
 from fambench.records.suite import SlurmSettings, Suite
 from fambench.runs import slurm
-from fambench.runs.job import Job
+from fambench.runs.job import Job, Phase
 from fambench.runs.lineup import Lineup, describe_block, describe_network
 from fambench.runs.placement import Placement
 from fambench.runs.plan import all_jobs, require_within_limit
@@ -52,12 +53,25 @@ class PlannedRun:
         wants_weights = self.suite.train.save_weights and job.cell.kind == "train"
         return not (wants_weights and outcome.result) or store.weights_path(job.cell.key).exists()
 
-    def wall_seconds(self, pending: list[Job]) -> dict[str, float]:
-        workers = len(self.placement.worker_devices(pending))
+    def workers(self, pending: list[Job]) -> dict[str, int]:
+        """For each phase."""
+        if self.placement.executor == "slurm":
+            return {
+                p: min(len(jobs), self.suite.slurm.parallel)
+                for p, jobs in _by_phase(pending).items()
+            }
         return {
-            job.cell.key: job.estimate().seconds / (1 if job.phase == "time" else workers)
-            for job in pending
+            p: len(self.placement.worker_devices(jobs)) for p, jobs in _by_phase(pending).items()
         }
+
+    def wall_seconds(self, pending: list[Job]) -> dict[str, float]:
+        workers = self.workers(pending)
+        return {job.cell.key: job.estimate().seconds / workers[job.phase] for job in pending}
+
+
+def _by_phase(jobs: list[Job]) -> dict[str, list[Job]]:
+    phases = {phase: [job for job in jobs if job.phase == phase] for phase in get_args(Phase)}
+    return {phase: own for phase, own in phases.items() if own}
 
 
 def plan_run(suite: Suite, placement: Placement, command: str, progress: Progress) -> PlannedRun:
@@ -120,17 +134,20 @@ def execute(run: PlannedRun, store: Store, progress: Progress, wait: bool = True
         progress.note(f"{done} cells are done already; {len(pending)} to run.")
     if not pending:
         return
-    with Pool(store, placement.worker_devices(pending), suite.hang_seconds) as pool:
-        progress.expect(run.wall_seconds(pending))
-        pool.run([job for job in pending if job.phase == "check"], progress)
-        pending = _without_blocked(pending, _blockers(run.jobs, store), store, progress)
-        if placement.executor == "local":
-            for phase in ("count", "time", "train"):
-                jobs = [job for job in pending if job.phase == phase]
+    progress.expect(run.wall_seconds(pending))
+
+    def run_here(jobs: list[Job]) -> None:
+        """Each phase has workers of its own, so nothing else is alive while one is timing."""
+        for own in _by_phase(jobs).values():
+            with Pool(store, placement.worker_devices(own), suite.hang_seconds) as pool:
                 # Longest first, so that no worker is left alone with a long cell at the end.
-                jobs.sort(key=lambda job: -job.estimate().seconds if phase == "train" else 0)
-                pool.run(jobs, progress, alone=phase == "time")
-            return
+                pool.run(sorted(own, key=lambda job: -job.estimate().seconds), progress)
+
+    run_here([job for job in pending if job.phase == "check"])
+    pending = _without_blocked(pending, _blockers(run.jobs, store), store, progress)
+    if placement.executor == "local":
+        run_here(pending)
+        return
     ids = slurm.submit(pending, store, suite, placement.device)
     progress.note(f"{len(pending)} cells are in Slurm's queue, and go on if this command ends.")
     if wait:
