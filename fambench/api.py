@@ -173,5 +173,8 @@ def write_report(
     from fambench.report.build import report_files
 
     results, target = folder.load(note), target or folder
-    (target.write if tidy else target.add)(report_files(results, folder.store.read_arrays))
+    files = report_files(results, folder.store.read_arrays)
+    if target.holds_a_run and not target.store.plan_path.exists():
+        del files["results.json"]  # the only copy of the records, which were just read from it
+    (target.write if tidy else target.add)(files)
     return Run(results, target.path)

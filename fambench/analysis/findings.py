@@ -8,7 +8,7 @@ from fambench.analysis.differences import Difference, Pair, paired_difference
 from fambench.analysis.latency import site_estimate
 from fambench.records.base import Hole, Shape
 from fambench.records.counts import Counted
-from fambench.records.results import BASELINE, Cell, Described, Environment, Results
+from fambench.records.results import BASELINE, Cell, Environment, Results
 from fambench.records.timing import Ceilings, Interval, SiteTimings, TimingGroup, tuned_variant
 
 
@@ -66,10 +66,9 @@ class Findings:
         stays_plain = block in self.blocks and self.blocks[block].stays_plain
         return "plain" if asked == "tuned" and stays_plain else asked
 
-    def standard(self, name: str, among: dict[str, Described] | None = None) -> str | None:
-        """The name under which a built-in with default options appears in this run."""
-        described = (self.blocks if among is None else among).values()
-        return next((each.name for each in described if each.standard_name == name), None)
+    def standard(self, name: str) -> str:
+        """The name that a built-in block with default options has in this run; empty if none."""
+        return next((each.name for each in self.blocks.values() if each.standard_name == name), "")
 
     def printed(self, network: str, block: str) -> paper.Printed | None:
         key = self.networks[network].standard_name, self.blocks[block].standard_name

@@ -53,7 +53,7 @@ def count(
 ) -> None:
     """Count blocks' operations, alone or in networks."""
     from fambench.analysis.findings import Findings
-    from fambench.analysis.rows import count_rows
+    from fambench.analysis.rows.cells import count_rows
     from fambench.cli.output import show, show_json
     from fambench.errors import unknown_name
     from fambench.report import count_tables
@@ -101,7 +101,8 @@ def time(
     """Time blocks against the first, or in networks."""
     from fambench import api
     from fambench.analysis.findings import Findings
-    from fambench.analysis.rows import all_rows, timing_rows_with_samples
+    from fambench.analysis.rows import all_rows
+    from fambench.analysis.rows.cells import timing_rows_with_samples
     from fambench.cli.output import show, show_json
     from fambench.report import time_tables
     from fambench.runs.progress import Progress
@@ -148,7 +149,7 @@ def _exit_on_holes(findings: "Findings") -> None:
 
 def check(spec: Annotated[str, Argument(metavar="SPEC", help=options.SPEC_HELP)]) -> None:
     """Try a block on awkward shapes, in seconds."""
-    from fambench.analysis.rows import options_text
+    from fambench.analysis.rows.fields import options_text
     from fambench.runs.quick_looks import check_alone
 
     block, problems, remarks = check_alone(spec)
@@ -168,7 +169,7 @@ def check(spec: Annotated[str, Argument(metavar="SPEC", help=options.SPEC_HELP)]
 
 def list_names() -> None:
     """Show the blocks, networks and suites."""
-    from fambench.runs.quick_looks import catalogue
+    from fambench.runs.catalogue import catalogue
 
     for title, entries in catalogue().items():
         print(title)

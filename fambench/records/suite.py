@@ -23,6 +23,8 @@ def _sides(*limits: int) -> BeforeValidator:
         if not isinstance(parts, list | tuple) or len(parts) != len(limits):
             raise ValueError(f"give {len(limits)} sizes, such as {example}")
         for part, limit in zip(parts, limits, strict=True):
+            if limit == 1 and str(part) != "1":
+                raise ValueError("a network takes an image with one channel, such as 1x1x672x752")
             if not str(part).isdecimal() or not 1 <= int(part) <= limit:
                 raise ValueError(f"{part!r} must be a whole number from 1 to the limit of {limit}")
         return tuple(map(int, parts))

@@ -5,7 +5,8 @@ import warnings
 
 from fambench.analysis.findings import Findings
 from fambench.analysis.leaderboard import Leaderboard, leaderboard
-from fambench.analysis.rows import Row, all_rows
+from fambench.analysis.rows import all_rows
+from fambench.analysis.rows.fields import Row
 from fambench.records.results import Results
 from fambench.report import count_tables, labels, summary_tables, time_tables, training_tables
 from fambench.report.cases import ReadArrays, case_pictures

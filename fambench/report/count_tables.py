@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from fambench.analysis import paper
 from fambench.analysis.audit import contradictions, table2_steps
 from fambench.analysis.findings import Findings
-from fambench.analysis.rows import COUNTS
+from fambench.analysis.rows.fields import COUNTS
 from fambench.records.base import shape_text
 from fambench.records.counts import PAPER_CATEGORIES, Cost, Counted
 from fambench.records.results import BASELINE
@@ -187,8 +187,7 @@ def table3_audit(findings: Findings) -> Table:
     rows = []
     for network, described in findings.networks.items():
         found = {
-            block: findings.counted(network, findings.standard(block) or "")
-            for block in paper.BLOCKS
+            block: findings.counted(network, findings.standard(block)) for block in paper.BLOCKS
         }
         counts = {
             b: c.counts
@@ -203,7 +202,7 @@ def table3_audit(findings: Findings) -> Table:
             rows.append(
                 [
                     Value(network),
-                    v.block(str(findings.standard(block))),
+                    v.block(findings.standard(block)),
                     v.number(ours.params - round(1000 * printed.params_k), sign="+"),
                     v.percent(ours.paper_rule_macs / 1e9 / printed.gmacs - 1, 3, "+"),
                     v.text("; ".join(conflicts[block]) or None),

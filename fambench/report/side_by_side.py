@@ -3,7 +3,8 @@
 from collections.abc import Callable
 
 from fambench.analysis.findings import Findings
-from fambench.analysis.rows import Row, all_rows
+from fambench.analysis.rows import all_rows
+from fambench.analysis.rows.fields import Row
 from fambench.records.base import shape_text
 from fambench.records.results import Results
 from fambench.report import labels

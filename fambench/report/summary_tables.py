@@ -4,7 +4,7 @@ from fambench.analysis import paper
 from fambench.analysis.claims import claims
 from fambench.analysis.findings import Findings
 from fambench.analysis.leaderboard import Leaderboard
-from fambench.analysis.rows import Row
+from fambench.analysis.rows.fields import Row
 from fambench.records.base import shape_text
 from fambench.records.counts import PAPER_CATEGORIES
 from fambench.records.timing import tuned_variant

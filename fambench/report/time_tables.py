@@ -1,7 +1,7 @@
 """Time and memory: blocks alone, inside networks, and against the machine's ceilings."""
 
 from fambench.analysis.findings import Findings
-from fambench.analysis.rows import Row
+from fambench.analysis.rows.fields import Row
 from fambench.records.base import Hole, shape_text
 from fambench.records.counts import Counted
 from fambench.records.results import BASELINE

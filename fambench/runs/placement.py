@@ -32,7 +32,7 @@ class Placement:
         return self.devices[0].partition(":")[0]
 
     def worker_devices(self, jobs: list[Job]) -> list[str]:
-        """For the jobs of one phase: a worker for each GPU, or as many as the cores and memory fit."""
+        """For one phase's jobs: a worker for each GPU, or as many as cores and memory allow."""
         phase = jobs[0].phase
         if phase == "time":
             return self.devices[:1]

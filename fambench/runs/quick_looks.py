@@ -1,9 +1,6 @@
-"""What the small commands do: counting in this process, checking one block, listing names."""
+"""What the small commands do: counting in this process, and checking one block."""
 
-import inspect
 from functools import partial
-from importlib import import_module
-from importlib.resources import files
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -11,7 +8,6 @@ import torch
 
 from fambench.attention.spec import BlockSpec
 from fambench.errors import NotApplicableError
-from fambench.networks.spec import NetworkSpec
 from fambench.records.checks import Checked
 from fambench.records.results import Cell, Described, Results
 from fambench.records.suite import PAPER_BLOCK_SHAPE, Suite
@@ -25,7 +21,6 @@ from fambench.runs.progress import Progress
 from fambench.runs.runner import plan_run
 from fambench.runs.store import Store
 from fambench.runs.subjects import require_fit
-from fambench.runs.suite import SHIPPED
 
 CHECK_HANG_SECONDS = 60
 
@@ -70,36 +65,3 @@ def check_alone(spec: str) -> tuple[Described, list[str], list[str]]:
         except (NotApplicableError, MemoryError) as error:
             remarks.append(f"{error} Runs mark it not applicable at such sizes.")
     return describe_block(block), problems, remarks
-
-
-def catalogue() -> dict[str, dict[str, str]]:
-    def first_sentence(place: str) -> str:
-        module, _, name = place.partition(":")
-        own = (
-            vars(getattr(import_module(module), name)).get("__doc__")
-            if "Released" in name
-            else None
-        )
-        return " ".join(
-            (own or inspect.getdoc(import_module(module)) or "").split("\n\n")[0].split()
-        )
-
-    blocks = {
-        name: "No attention: the baseline."
-        if name == "none"
-        else first_sentence(BlockSpec.built_in[name])
-        if name in BlockSpec.built_in
-        else "From an installed package."
-        for name in BlockSpec.known_names()
-    }
-    blocks["timm:NAME"] = "Any attention layer of timm, such as timm:eca or timm:gc."
-    suites = {
-        name: files("fambench.suites")
-        .joinpath(f"{name}.toml")
-        .read_text("utf-8")
-        .splitlines()[0]
-        .lstrip("# ")
-        for name in SHIPPED
-    }
-    networks = {name: first_sentence(place) for name, place in NetworkSpec.built_in.items()}
-    return {"Blocks": blocks, "Networks": networks, "Suites": suites}

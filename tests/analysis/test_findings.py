@@ -10,7 +10,7 @@ from fambench.analysis.convergence import convergence
 from fambench.analysis.findings import Findings
 from fambench.analysis.latency import site_estimate
 from fambench.analysis.leaderboard import leaderboard, pareto_front
-from fambench.analysis.rows import table3_row
+from fambench.analysis.rows.tables import table3_row
 from fambench.records.results import Gpu
 from fambench.records.timing import RESIZE, SiteTimings, TimingGroup, Timings, Workload
 from fambench.records.training import Recipe

@@ -50,6 +50,15 @@ def test_a_damaged_record_is_named_and_counts_as_missing(tmp_path, damage):
     assert "k.json is damaged" in notes[0]
 
 
+def test_results_json_alone_gives_a_report_and_is_left_as_it_is(tmp_path):
+    shutil.copy(STORED_RUNS[0] / "results.json", tmp_path)
+    fambench("report", tmp_path)
+    assert (tmp_path / "results.json").read_bytes() == (
+        STORED_RUNS[0] / "results.json"
+    ).read_bytes()
+    assert "Table 3" in (tmp_path / "report.html").read_text()
+
+
 def test_a_newer_format_is_refused_and_left_alone(tmp_path):
     folder = RunFolder(tmp_path)
     folder.write({"results.json": json.dumps({"format_version": 99}).encode()})

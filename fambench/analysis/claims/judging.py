@@ -1,0 +1,53 @@
+"""How evidence becomes a verdict on a claim."""
+
+from collections import Counter
+from collections.abc import Iterable
+from typing import Literal, NamedTuple
+
+from fambench.analysis import paper
+from fambench.analysis.findings import Findings
+from fambench.analysis.intervals import Estimate
+from fambench.records.timing import Interval
+
+Verdict = Literal["supported", "contradicted", "unresolved"]
+PAPER_NETWORKS, PAPER_PIXELS = len(paper.SITE_LAYOUTS), 652 * 752
+FOR, AGAINST = "significantly for", "significantly against"
+
+
+class Tested(NamedTuple):
+    verdict: Verdict
+    evidence: str
+    scale: str
+
+
+NOT_TESTED = Tested("unresolved", "This run lacks the cells that test it.", "not tested")
+
+
+def paper_networks(findings: Findings) -> list[str]:
+    return [name for name, network in findings.networks.items() if network.standard_name]
+
+
+def all_above_zero(
+    intervals: Iterable[Estimate | Interval | None], expected: int
+) -> tuple[Verdict, str]:
+    """A claim about every network falls with one, and stands only with all."""
+    tally = Counter(map(_side, intervals))
+    words = ", ".join(f"{count} {side}" for side, count in tally.items())
+    if tally[AGAINST]:
+        return "contradicted", words
+    return "supported" if tally[FOR] == expected else "unresolved", words
+
+
+def _side(interval: Estimate | Interval | None) -> str:
+    if interval is None:
+        return "without an interval"
+    return FOR if interval.low > 0 else AGAINST if interval.high < 0 else "either way"
+
+
+def at_scale(verdict: Verdict, evidence: str, shortfalls: dict[str, bool], full: str) -> Tested:
+    """A smaller experiment says what it found, but neither confirms nor refutes the paper."""
+    if smaller := ", ".join(text for text, applies in shortfalls.items() if applies):
+        return Tested(
+            "unresolved", f"At this run's scale: {evidence}", f"not the paper's: {smaller}"
+        )
+    return Tested(verdict, evidence, full)

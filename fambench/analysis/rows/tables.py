@@ -1,0 +1,163 @@
+"""The rows of Tables 2 and 3, and of the leaderboard."""
+
+from collections.abc import Iterator
+from dataclasses import asdict
+
+from fambench.analysis import paper
+from fambench.analysis.accuracy import METRICS, TrainedRow
+from fambench.analysis.convergence import convergence
+from fambench.analysis.findings import Findings
+from fambench.analysis.latency import variant_hole
+from fambench.analysis.leaderboard import leaderboard
+from fambench.analysis.rows.fields import (
+    COUNTS,
+    Row,
+    block_baseline,
+    count_fields,
+    field_of,
+    gain_fields,
+    median_ms,
+    options_text,
+    ratio_fields,
+    shape_field,
+    status_fields,
+)
+from fambench.records.base import shape_text
+from fambench.records.counts import PAPER_CATEGORIES, Counted
+from fambench.records.results import BASELINE
+from fambench.records.suite import PAPER_BLOCK_SHAPE
+from fambench.records.timing import FLOOR, Interval, TimingGroup, tuned_variant
+
+LEADERBOARD_SETUP = (
+    *("count_shape", "time_precision", "time_mode", "time_backend", "train_shape", "seeds"),
+    *("data", "split", "lung_masks", "dsc_kind", "device"),
+)
+
+
+def table2_row(findings: Findings, block: str) -> Row:
+    described, shape = findings.blocks[block], findings.suite.block_shape
+    count_cell, time_cell = findings.block_counts.get(block), findings.block_timing
+    counted = count_cell.result(Counted) if count_cell else None
+    group = time_cell.result(TimingGroup) if time_cell else None
+    printed = (
+        paper.TABLE2.get(str(described.standard_name), {}) if shape == PAPER_BLOCK_SHAPE else {}
+    )
+    latency = median_ms(group, block)
+    prior_ms = field_of(group, "prior_ms") if described.takes_prior else None
+    skipped = [part for part, cell in (("count", count_cell), ("time", time_cell)) if not cell]
+    return {
+        "attention": block,
+        "shape": shape_text(shape),
+        **{f"{c}_flops": field_of(counted, "counts", f"{c}_flops") for c in PAPER_CATEGORIES},
+        "total_flops": field_of(counted, "counts", "paper_flops"),
+        "printed_flops": printed.get("total"),
+        **count_fields(counted),
+        "latency_ms": latency,
+        "latency_baseline": block_baseline(group),
+        **ratio_fields(group, block, block_baseline(group)),
+        "tuned_latency_ms": median_ms(group, tuned_variant(block)),
+        "floor_ms": median_ms(group, FLOOR),
+        "prior_ms": prior_ms,
+        "end_to_end_ms": latency and latency + (prior_ms or 0),
+        "peak_bytes": group.peak_bytes.get(block) if group else None,
+        "device": findings.timing_environment.device,
+        "hardware": findings.timing_environment.hardware,
+        **{key: field_of(time_cell, "workload", key) for key in ("precision", "mode")},
+        "backend": findings.backend_of(block, field_of(time_cell, "workload", "backend")),
+        "options": options_text(described.options),
+        **status_fields(
+            [field_of(count_cell, "hole"), variant_hole(time_cell, block)], counted, skipped
+        ),
+    }
+
+
+def table3_row(findings: Findings, network: str, block: str) -> Row:
+    count_cell, counted = (
+        findings.network_counts.get((network, block)),
+        findings.counted(network, block),
+    )
+    time_cell, group = findings.network_timings.get(network), findings.network_group(network)
+    trained, printed = findings.row(network, block), findings.printed(network, block)
+    estimate = findings.estimated_ms(network, block)
+    parts = {"count": count_cell, "time": time_cell, "train": trained}
+    holes = [field_of(count_cell, "hole"), variant_hole(time_cell, block)]
+    standing = status_fields(holes, counted, [part for part, cell in parts.items() if not cell])
+    if trained and trained.status != "ok":
+        status = (
+            standing["status"]
+            if standing["status"] in ("failed", "out of memory")
+            else trained.status
+        )
+        reasons = dict.fromkeys(filter(None, [trained.standing[1], standing["reason"]]))
+        standing = {"status": status, "reason": " ".join(reasons)}
+    environment = findings.training_environment if trained else findings.timing_environment
+    described, data = findings.blocks[block], findings.data if trained else None
+    return {
+        "network": network,
+        "attention": block,
+        **count_fields(counted),
+        "paper_rule_macs": field_of(counted, "counts", "paper_rule_macs"),
+        **{f"added_{name}": findings.added(network, block, name) for name in COUNTS},
+        **{name: trained.metric(name) if trained else None for name in METRICS},
+        **gain_fields(findings.gain(block, network) if trained and block != BASELINE else None),
+        **_training(findings, trained, network),
+        "latency_ms": median_ms(group, block),
+        **ratio_fields(group, block, BASELINE),
+        "prior_ms": field_of(group, "prior_ms") if described.takes_prior else None,
+        "peak_bytes": group.peak_bytes.get(block) if group else None,
+        "estimated_added_ms": estimate.value if isinstance(estimate, Interval) else None,
+        **standing,
+        "count_shape": shape_field(field_of(count_cell, "shape")),
+        "count_width": field_of(counted, "width"),
+        "time_shape": shape_field(field_of(time_cell, "workload", "shape")),
+        "time_width": field_of(group, "width"),
+        **{f"time_{key}": field_of(time_cell, "workload", key) for key in ("precision", "mode")},
+        "time_backend": findings.backend_of(block, field_of(time_cell, "workload", "backend")),
+        "estimate_shape": shape_field(field_of(findings.site_cell(), "workload", "shape")),
+        "train_shape": shape_field(trained.cells[0].shape) if trained else None,
+        **{f"train_{key}": field_of(trained, "recipe", key) for key in ("width", "precision")},
+        "train_backend": findings.backend_of(block, field_of(trained, "recipe", "backend")),
+        "steps": field_of(trained, "recipe", "steps"),
+        "seeds": len(trained.by_seed) if trained else None,
+        "data": findings.data_label if data else None,
+        "split": findings.results.splits[0].by if data else None,
+        "lung_masks": field_of(data, "lung_masks"),
+        "dsc_kind": findings.dsc_kind if data else None,
+        "device": environment.device,
+        "options": options_text(described.options),
+        "narrowed_options": options_text(described.narrowed_options or {}) or None,
+        **{f"printed_{name}": field_of(printed, name) for name in paper.Printed._fields},
+    }
+
+
+def _training(findings: Findings, row: TrainedRow | None, network: str) -> Row:
+    course = convergence(row, findings.trained[network, BASELINE]) if row else None
+    fields = ("steps_to_baseline", "seconds_to_baseline", "mean_loss", "final_loss")
+    return {
+        "whole_lung_dsc": field_of(row, "lung_floor"),
+        **{name: field_of(course, name) for name in fields},
+        "dead_gate_share": row.site_mean(lambda site: site.gate_is_dead) if row else None,
+        "empty_prior_share": row.site_mean(lambda site: site.empty_prior_share) if row else None,
+    }
+
+
+def leaderboard_rows(findings: Findings) -> Iterator[Row]:
+    board = leaderboard(findings)
+    for entry in board.entries if findings.networks else ():
+        setup = table3_row(findings, board.networks[0], entry.block)
+        fields = {
+            key: value for key, value in asdict(entry).items() if key not in ("gain", "block")
+        }
+        yield {
+            "attention": entry.block,
+            **fields,
+            "time_is_estimate": board.time_is_estimate,
+            "time_shape": shape_field(board.time_shape),
+            **gain_fields(entry.gain),
+            "dsc_networks": entry.gain.networks,
+            "train_widths": " ".join(
+                f"{findings.trained[n, BASELINE].recipe.width:g}" for n in findings.ranked_networks
+            ),
+            "networks": " ".join(board.networks),
+            **{key: setup[key] for key in LEADERBOARD_SETUP},
+        }
