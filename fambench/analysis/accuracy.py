@@ -107,7 +107,10 @@ class TrainedRow:
         if dsc is None or self.lung_floor is None:
             return "missing", "There is no floor to compare with, or no lesion in the test set."
         if dsc <= self.lung_floor:
-            return "undertrained", f"Its DSC does not beat the whole lung's {self.lung_floor:.3f}."
+            return (
+                "undertrained",
+                f"Its DSC does not beat the whole lung's {self.lung_floor:.2%}. Try more --steps.",
+            )
         return "ok", None
 
     @property

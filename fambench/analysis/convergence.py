@@ -51,7 +51,9 @@ def finite_runs(row: TrainedRow) -> dict[tuple[int, int], Trained]:
 
 
 def convergence(row: TrainedRow, baseline: TrainedRow) -> Convergence:
-    runs, theirs = finite_runs(row), finite_runs(baseline)
+    runs = finite_runs(row)
+    # Where an untrained baseline ends is no target worth reaching.
+    theirs = finite_runs(baseline) if baseline.status == "ok" else {}
     paired = [
         (run, steps_to(run, final_loss(theirs[key]))) for key, run in runs.items() if key in theirs
     ]

@@ -51,10 +51,13 @@ def paired_difference(
     """The first of each pair less the second, averaged over the pairs in which both are `ok`."""
     usable = [pair for pair in pairs if all(row.status == "ok" for row in pair)]
     if not usable:
-        statuses = sorted({row.status for pair in pairs for row in pair} - {"ok"})
-        return Difference(
-            None, reason=f"it or its baseline is {' or '.join(statuses or ['untrained'])}"
+        sides = {"its baseline": {b.status for _, b in pairs}, "it": {a.status for a, _ in pairs}}
+        bad = (
+            f"{who} is {' or '.join(sorted(found - {'ok'}))}"
+            for who, found in sides.items()
+            if found - {"ok"}
         )
+        return Difference(None, reason=next(bad, "it is not trained"))
     per_pair = [
         [a - b for a, b in zip(_tables(first, score), _tables(second, score), strict=True)]
         for first, second in usable

@@ -80,14 +80,19 @@ class Findings:
             (self.trained[a], self.trained[b]) for a, b in keys if {a, b} <= self.trained.keys()
         ]
 
+    def baselines_of(self, name: str) -> list[str]:
+        """Every row is held against no attention, and a control also against what it explains."""
+        cell = self.trained[self.trained_networks[0], name].cells[0]
+        takers = [block.name for block in self.blocks.values() if block.takes_prior]
+        explained = takers if cell.control == "prior-input" else [str(cell.block)]
+        return [baseline for baseline in dict.fromkeys([BASELINE, *explained]) if baseline != name]
+
     @cached_property
     def comparisons(self) -> int:
-        """Each row against none, in each network and overall; controls also against their block."""
-        controls = len(self.trained_names) - len(self.blocks)
-        scopes = len(self.trained_networks) + (len(self.trained_networks) > 1)
-        return max(
-            1, scopes * (len(self.trained_names) - 1) + controls * len(self.trained_networks)
-        )
+        """Those within each network, and each block's mean over several."""
+        networks = len(self.trained_networks)
+        within = sum(len(self.baselines_of(name)) for name in self.trained_names)
+        return max(1, networks * within + (networks > 1) * len(self.attention))
 
     def gain(self, name: str, network: str | None = None, baseline: str = BASELINE) -> Difference:
         """In DSC, in one network or averaged over all."""

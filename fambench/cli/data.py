@@ -60,7 +60,10 @@ def inspect(
         }
         show_json(summary.model_dump(mode="json", exclude={"key", "size"}) | extra)
         return
-    by_slice = "There are no patient ids, so training splits by slice and gives no verdict."
+    by_slice = (
+        "There are no patient ids, so training splits by slice and gives no verdict. To add "
+        "them, put a CSV file with the columns image,patient at the top of the folder."
+    )
     show(
         table1(summary, splits),
         None if summary.patients else by_slice,

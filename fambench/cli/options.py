@@ -3,6 +3,7 @@
 import re
 import shlex
 import sys
+from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, Option
@@ -70,7 +71,8 @@ def share(text: str | None) -> float | None:
 
 
 def typed_command() -> str:
-    """The command line, with each absolute path cut to its last part so that it can be shared."""
+    """The command line, with each absolute path made relative or cut to its last part."""
+    words = [word.replace(f"{Path.cwd()}/", "") for word in sys.argv[1:]]
     return shlex.join(
-        ["fambench", *(re.sub(r"(^|=)/(?:[^/,]*/(?=[^/]))*", r"\1", word) for word in sys.argv[1:])]
+        ["fambench", *(re.sub(r"(^|=)/(?:[^/,]*/(?=[^/]))*", r"\1", word) for word in words)]
     )

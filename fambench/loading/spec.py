@@ -103,10 +103,20 @@ class Spec:
     def parameters(self) -> dict[str, inspect.Parameter]:
         return dict(inspect.signature(self.factory).parameters)
 
-    def require_known_options(self, *reserved: str) -> None:
+    def require_known_options(self) -> None:
         parameters = self.parameters()
+        for option, value in self.options.items():
+            default = parameters[option].default if option in parameters else None
+            if (
+                self.is_built_in
+                and isinstance(value, tuple | list)
+                and isinstance(default, int | float)
+            ):
+                raise InputError(
+                    f"{option} takes one value. To sweep it, give the spec once for each."
+                )
         if not any(p.kind is p.VAR_KEYWORD for p in parameters.values()):
-            for option in self.options.keys() - {*parameters, *reserved}:
+            for option in self.options.keys() - parameters.keys():
                 raise unknown_name(f"option of {self.name}:", option, [*parameters, "name"])
 
 

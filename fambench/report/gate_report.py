@@ -14,7 +14,10 @@ def gate_sentence(checks: list[Check]) -> str:
     tally = Counter(check.status for check in checks)
     counts = ", ".join(f"{tally[status]} {status}" for status in get_args(Status) if tally[status])
     outcome = "Failed" if any(check.fails for check in checks) else "Passed"
-    return f"{outcome}: {counts or 'nothing to compare'}."
+    hint = " To follow a block across changed options, give it one name= in both runs."
+    return f"{outcome}: {counts or 'nothing to compare'}." + hint * bool(
+        tally["missing"] and tally["new"]
+    )
 
 
 def changes_table(checks: list[Check]) -> Table:

@@ -27,8 +27,8 @@ def leaderboard_table(findings: Findings, board: Leaderboard) -> Table:
     count = len(board.networks)
     columns = [
         BLOCK,
-        Column("Adds parameters", labels.count_scale(findings)),
-        Column("Adds operations (M)", "2 x MACs + element-wise + reduced"),
+        Column("Adds parameters", labels.count_scale(findings).partition(",")[0]),
+        Column("Adds operations (M)", labels.count_scale(findings)),
         Column("Adds time (ms)", added_time_detail(findings, board)),
         Column("Peak memory (MB)", f"alone at {shape_text(findings.suite.block_shape)}"),
         Column("DSC gain (points)", labels.train_scale(findings)),
@@ -50,14 +50,17 @@ def leaderboard_table(findings: Findings, board: Leaderboard) -> Table:
         ]
         for entry in board.entries
     ]
-    notes = [f"Means over {', '.join(board.networks)}, against no attention."]
+    notes = [
+        f"Means over {', '.join(board.networks)}, against no attention. Operations are 2 x "
+        "MACs + element-wise + reduced."
+    ]
     if setup := labels.timing_setup(findings, findings.block_timing):
         notes.append(f"Time and memory: {setup}.")
     if prior_ms := next((entry.prior_ms for entry in board.entries if entry.prior_ms), None):
         notes.append(
             f"Time includes the shape prior ({v.significant(prior_ms)} ms) where a block takes it."
         )
-    if findings.data:
+    if any(entry.gain.value is not None for entry in board.entries):
         notes.append(
             "Rows are ordered by gain; only a verdict of better or worse is evidence. Brackets are "
             "95% intervals over seeds and patients, corrected for all comparisons."
@@ -69,7 +72,10 @@ def leaderboard_table(findings: Findings, board: Leaderboard) -> Table:
                 "In narrowed networks, blocks with a min_hidden option get a hidden width of at "
                 "least 4; the others keep their own."
             )
-    return Table("leaderboard", "Leaderboard", columns, rows if count else [], notes)
+    has_figures = any(value.sort is not None for row in rows for value in row)
+    return Table(
+        "leaderboard", "Leaderboard", columns, rows if count and has_figures else [], notes
+    )
 
 
 def claims_table(findings: Findings) -> Table:

@@ -168,7 +168,9 @@ def added_time_table(findings: Findings) -> Table:
     ]
     notes = [
         "An estimate is the sum of the block's times at the network's real site shapes, with the "
-        "prior's resizing but not its making. Its brackets cover sampling noise only."
+        "prior's resizing but not its making. Its brackets cover sampling noise only. A "
+        "measured difference and a ratio are each a median over paired rounds, so within "
+        "their brackets they can disagree."
     ]
     setup = labels.timing_setup(
         findings, site_cell or next(iter(findings.network_timings.values()), None)

@@ -114,22 +114,20 @@ def scores_table(findings: Findings) -> Table:
 
 def differences_table(findings: Findings) -> Table:
     rows = []
-    for (network, name), row in findings.trained.items():
-        owner = str(row.cells[0].block)
-        for baseline in dict.fromkeys([BASELINE, owner]):
-            if baseline != name:
-                gain = findings.gain(name, network, baseline)
-                detectable = gain.estimate.detectable if gain.estimate else None
-                rows.append(
-                    [
-                        Value(network),
-                        v.block(name),
-                        Value(baseline),
-                        v.gain(gain),
-                        v.verdict(gain),
-                        v.percent(detectable),
-                    ]
-                )
+    for network, name in findings.trained:
+        for baseline in findings.baselines_of(name):
+            gain = findings.gain(name, network, baseline)
+            detectable = v.percent(gain.estimate.detectable if gain.estimate else None)
+            rows.append(
+                [
+                    Value(network),
+                    v.block(name),
+                    Value(baseline),
+                    v.gain(gain),
+                    v.verdict(gain),
+                    detectable,
+                ]
+            )
     columns = [
         NETWORK,
         BLOCK,
@@ -140,7 +138,7 @@ def differences_table(findings: Findings) -> Table:
     ]
     notes = [
         f"Paired by seed and patient. Intervals hold jointly at 95% over {findings.comparisons} "
-        "comparisons. 'Same' means within 1 point."
+        "comparisons, the leaderboard's included. 'Same' means within 1 point."
     ]
     if findings.suite.train.controls:
         notes.append(

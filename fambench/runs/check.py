@@ -1,5 +1,6 @@
 """Trying a block on small cases, so that a mistake shows in seconds and not after hours."""
 
+import warnings
 from collections.abc import Callable
 
 import torch
@@ -18,6 +19,7 @@ GENERAL_CASES = [
     for shape in [(2, 64, 32, 32), (2, 4, 16, 16), (2, 1024, 8, 8), (2, 48, 21, 47), (1, 64, 2, 2)]
 ]
 SHRUNK_SIDE = 32
+ZERO_WIDTH_FIX = "a hidden width came to 0; use max(4, channels // reduction)"
 # Words in an error, and what usually lies behind them.
 FIXES = {
     "more than 1 value per channel": (
@@ -30,11 +32,15 @@ FIXES = {
     "required keyword": "give it as an option, as in SPEC,key=value",
     "unexpected keyword": "check the spelling of the option against the block's parameters",
     "modified by an inplace": "write `x = x * gate` instead of `x *= gate`",
-    "at least 1 at dimension 0": "a hidden width came to 0; use max(1, channels // reduction)",
+    "at least 1 at dimension 0": ZERO_WIDTH_FIX,
     "feature size": "it is built for one size of map, so it cannot go at sites of several sizes",
     "% ": "make it pad the map to the multiple that it needs, or choose sizes that it divides",
     "divisible": "choose groups, heads and windows that divide the channels and sides, or pad",
     "view size is not compatible": "use reshape instead of view",
+    "must match the size": (
+        "make a channel gate N x C x 1 x 1, pad an odd kernel by kernel // 2, and do not assume "
+        "that sides are even or equal"
+    ),
     "channels": "size every layer from the first parameter, and call that parameter `channels`",
     "CUDA": "make tensors with device=features.device instead of calling .cuda()",
     "size": "take sizes from features.shape, and do not assume that they are even, square or large",
@@ -74,9 +80,11 @@ def _shrunk(case: Case) -> Case:
 
 def _try(spec: BlockSpec, case: Case) -> Finding | None:
     torch.manual_seed(0)
+    warnings.filterwarnings("ignore", "Initializing zero-element")  # we say it better
     try:
         require_fit(spec, [case.shape], case.training, torch.device("cpu"))
         block = spec.build(case.shape[1], case.narrowed).train(case.training)
+        _require_no_empty_layer(block)
         examine = _examine_training if case.training else _examine_inference
         examine(Alone(block), block_inputs(block, case.shape, "cpu"))
     except (NotApplicableError, MemoryError):
@@ -95,6 +103,15 @@ def _try(spec: BlockSpec, case: Case) -> Finding | None:
 def _place_of_forward(block: nn.Module) -> str:
     code = getattr(block.forward, "__code__", None)
     return without_folders(f" (forward, {code.co_filename}:{code.co_firstlineno})") if code else ""
+
+
+def _require_no_empty_layer(block: nn.Module) -> None:
+    """Torch runs a linear layer of width 0, and the block would be judged without it."""
+    for name, weight in block.named_parameters():
+        if not weight.numel():
+            raise _ProblemError(
+                f"{name} has no elements, so that layer does nothing", ZERO_WIDTH_FIX
+            )
 
 
 def _checked_output(block: nn.Module, inputs: list[Tensor]) -> Tensor:

@@ -1,5 +1,6 @@
 """What the small commands do: counting in this process, and checking one block."""
 
+import re
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -57,7 +58,7 @@ def check_alone(spec: str) -> tuple[Described, list[str], list[str]]:
     assert outcome
     if not isinstance(outcome.result, Checked):
         return describe_block(block), [hole.reason for hole in outcome.holes.values()], []
-    alike = {(f.problem, f.fix): f for f in reversed(outcome.result.findings)}
+    alike = {(re.sub(r"\d+", "", f.problem), f.fix): f for f in reversed(outcome.result.findings)}
     problems, remarks = [str(finding) for finding in reversed(alike.values())], []
     if not problems:
         try:

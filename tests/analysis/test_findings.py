@@ -56,7 +56,7 @@ def test_verdicts(block, verdict):
         (dices(0.9, seeds=1), 8, "one seed"),
         (dices(0.9, patients=5), 20, "fewer than 6 test patients"),
         (dices(0.9, patients=1), None, "no patient ids"),
-        (dices(0.29), 8, "it or its baseline is undertrained"),
+        (dices(0.29), 8, "it is undertrained"),
     ],
 )
 def test_too_little_evidence_gives_no_verdict(block, patients, reason):

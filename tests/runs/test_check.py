@@ -40,6 +40,11 @@ def block(tmp_path, output, layer="None"):
         ("x * self.layer(x.mean((2, 3), keepdim=True))", "nn.BatchNorm2d(channels)", "GroupNorm"),
         ("self.layer(x)", "nn.Conv2d(64, 64, 1)", "2x4x16x16 in eval mode: RuntimeError"),
         ("x * nn.functional.interpolate(x[..., ::2, ::2], scale_factor=2)", "None", "2x48x21x47"),
+        (
+            "x + self.layer(x.mean((2, 3))).sum(1)[:, None, None, None]",
+            "nn.Linear(channels, channels // 8)",
+            "2x4x16x16 in eval mode: layer.weight has no elements",
+        ),
         ("x * y", "None", "at mine.py:8: `return x * y`"),
     ],
 )

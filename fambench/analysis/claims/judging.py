@@ -20,7 +20,9 @@ class Tested(NamedTuple):
     scale: str
 
 
-NOT_TESTED = Tested("unresolved", "This run lacks the cells that test it.", "not tested")
+NOT_TESTED = Tested(
+    "unresolved", "The cells that would test it are absent, or are not ok.", "not tested"
+)
 
 
 def paper_networks(findings: Findings) -> list[str]:
@@ -41,13 +43,13 @@ def all_above_zero(
 def _side(interval: Estimate | Interval | None) -> str:
     if interval is None:
         return "without an interval"
-    return FOR if interval.low > 0 else AGAINST if interval.high < 0 else "either way"
+    return FOR if interval.low > 0 else AGAINST if interval.high < 0 else "within noise"
 
 
 def at_scale(verdict: Verdict, evidence: str, shortfalls: dict[str, bool], full: str) -> Tested:
     """A smaller experiment says what it found, but neither confirms nor refutes the paper."""
     if smaller := ", ".join(text for text, applies in shortfalls.items() if applies):
         return Tested(
-            "unresolved", f"At this run's scale: {evidence}", f"not the paper's: {smaller}"
+            "unresolved", f"At this run's scale only. {evidence}", f"not the paper's: {smaller}"
         )
     return Tested(verdict, evidence, full)

@@ -86,17 +86,25 @@ def _pairs(findings: Findings, rival: str) -> list[Pair]:
 def _by_patient(
     findings: Findings, rivals: list[str], score: PatientScore, unit: str, factor: int
 ) -> Tested:
-    pairs = [pair for rival in rivals for pair in _pairs(findings, rival)]
-    if not (pairs and findings.data):
+    pairs = {rival: _pairs(findings, rival) for rival in rivals}
+    if not (any(pairs.values()) and findings.data):
         return NOT_TESTED
-    comparisons = max(len(pairs), findings.comparisons)
-    found = [paired_difference([pair], findings.data, comparisons, score) for pair in pairs]
-    values = [factor * each.value for each in found if each.value is not None]
-    if not values:
-        return _at_training_scale(findings, "unresolved", "No pair of cells is ok.")
-    verdict, tally = all_above_zero((each.estimate for each in found), PAPER_NETWORKS * len(rivals))
-    spread = f"{fmean(values):+.2f} {unit} on average ({min(values):+.2f} to {max(values):+.2f})"
-    return _at_training_scale(findings, verdict, f"{spread}. Comparisons: {tally}.")
+    comparisons = max(sum(map(len, pairs.values())), findings.comparisons)
+    sentences, intervals = [], []
+    for rival, own in pairs.items():
+        found = [paired_difference([pair], findings.data, comparisons, score) for pair in own]
+        intervals += [each.estimate for each in found if each.value is not None]
+        if values := [factor * each.value for each in found if each.value is not None]:
+            several = (
+                f" (mean of {len(values)} networks, from {min(values):+.2f} to {max(values):+.2f})"
+            )
+            sentences.append(
+                f"Against {rival}: {fmean(values):+.2f} {unit}{several * bool(values[1:])}."
+            )
+    if not sentences:
+        return NOT_TESTED
+    verdict, tally = all_above_zero(intervals, PAPER_NETWORKS * len(rivals))
+    return _at_training_scale(findings, verdict, f"{' '.join(sentences)} Comparisons: {tally}.")
 
 
 def _by_run(
