@@ -1,6 +1,5 @@
 """The commands. Each imports what it needs when it runs, so that --help is instant."""
 
-import atexit
 import gc
 import signal
 import sys
@@ -36,9 +35,8 @@ def _options(
 
 
 def main() -> None:
-    # The collector would otherwise rescan torch's modules as they load, and again on exit.
+    # The collector would otherwise rescan torch's modules as they load.
     gc.set_threshold(200_000)
-    atexit.register(gc.freeze)
     signal.signal(
         signal.SIGTERM, lambda number, _: sys.exit(128 + number)
     )  # unwinds, as Ctrl-C does

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from importlib import import_module
 from importlib.metadata import version
 from typing import Any
+from unittest.mock import patch
 
 import torch
 from torch import Tensor, nn
@@ -58,10 +59,14 @@ def _read_after_forward(module: nn.Module, attribute: str) -> Counter[str]:
     return kinds
 
 
-def _fvcore(module: nn.Module, inputs: Inputs) -> tuple[int, Counter[str]]:
-    from fvcore.nn import FlopCountAnalysis
+def fvcore_counter() -> Any:
+    """On import fvcore scripts its losses, and torch 2.16 no longer has `jit.script`."""
+    with patch.object(torch.jit, "script", lambda function: function, create=True):
+        return import_module("fvcore.nn").FlopCountAnalysis
 
-    analysis = FlopCountAnalysis(module, tuple(inputs))
+
+def _fvcore(module: nn.Module, inputs: Inputs) -> tuple[int, Counter[str]]:
+    analysis = fvcore_counter()(module, tuple(inputs))
     analysis.unsupported_ops_warnings(False).uncalled_modules_warnings(False)
     kinds: Counter[str] = Counter()
     for name, macs in analysis.by_operator().items():

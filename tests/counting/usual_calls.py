@@ -3,16 +3,17 @@
 from copy import deepcopy
 
 import torch
-from fvcore.nn import FlopCountAnalysis
 from ptflops import get_model_complexity_info
 from thop import profile
 from torch.utils.flop_counter import FlopCounterMode
+
+from fambench.counting.peers import fvcore_counter
 
 
 @torch.no_grad()
 def usual_counts(model, image, prior):
     model.eval()
-    analysis = FlopCountAnalysis(model, (image, prior))
+    analysis = fvcore_counter()(model, (image, prior))
     with FlopCounterMode(display=False) as counter:
         model(image, prior)
     return {
