@@ -40,8 +40,9 @@ def leaderboard(findings: Findings) -> Leaderboard:
     networks = findings.ranked_networks or list(findings.networks)
     groups = [findings.network_group(network) for network in networks]
     whole = [group for group in groups if group and group.width == 1]
-    is_measured = bool(whole) and len(whole) == len(groups)
     site_cell = findings.site_cell()
+    # A difference of whole networks that is lost in their noise says less than the estimate does.
+    is_measured = len(whole) == len(groups) > 0 and (not site_cell or all(map(_is_resolved, whole)))
     source = whole[0] if is_measured else site_cell.result(SiteTimings) if site_cell else None
     workload = whole[0].workload if is_measured else site_cell.workload if site_cell else None
     prior_ms = source.prior_ms if source else None
@@ -65,6 +66,11 @@ def leaderboard(findings: Findings) -> Leaderboard:
     return Leaderboard(
         entries, not is_measured, workload.shape if workload else None, front, networks
     )
+
+
+def _is_resolved(group: TimingGroup) -> bool:
+    blocks = [name for name in group.peak_bytes if name != BASELINE and group.has(BASELINE)]
+    return all(group.timings and group.timings.added_ms(name, BASELINE).low > 0 for name in blocks)
 
 
 def pareto_front(points: dict[str, tuple[float, float]]) -> set[str]:

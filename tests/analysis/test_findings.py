@@ -14,7 +14,7 @@ from fambench.analysis.rows.tables import table3_row
 from fambench.records.results import Gpu
 from fambench.records.timing import RESIZE, SiteTimings, TimingGroup, Timings, Workload
 from fambench.records.training import Recipe
-from tests.made_up import MACHINE, count_cell, run_of, time_cell, train_cells
+from tests.made_up import MACHINE, SHAPE, cell, count_cell, run_of, time_cell, train_cells
 
 GPU = MACHINE.model_copy(
     update={
@@ -142,6 +142,19 @@ def test_the_leaderboard_charges_the_prior_and_marks_the_front():
         ("cbam", 131, 2620, 30, False),
     ]
     assert pareto_front({"none": (0, 0), "a": (1, -1), "b": (-1, 0)}) == {"b"}
+
+
+@pytest.mark.parametrize(("noise", "added_ms"), [(0, 2), (0.3, 1.5)])
+def test_the_leaderboard_prefers_the_estimate_to_a_difference_lost_in_noise(noise, added_ms):
+    workload, timings = Workload(shape=SHAPE), Timings(device="cpu", wall_ms={"se": [1.5] * 6})
+    groups = [TimingGroup(workload=workload, timings=timings)]
+    sites = SiteTimings(site_shapes={"unet": [SHAPE]}, groups=groups, prior_ms=3)
+    cells = [
+        time_cell({"none": 100, "se": 102}, noise),
+        cell("time-sites", sites, workload=workload),
+    ]
+    board = leaderboard(Findings(run_of(cells)))
+    assert (board.entries[0].added_ms, board.time_is_estimate) == (added_ms, bool(noise))
 
 
 def six_networks(fam_dice, environment=GPU, width=1.0, **data):
