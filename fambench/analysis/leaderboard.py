@@ -69,8 +69,11 @@ def leaderboard(findings: Findings) -> Leaderboard:
 
 
 def _is_resolved(group: TimingGroup) -> bool:
-    blocks = [name for name in group.peak_bytes if name != BASELINE and group.has(BASELINE)]
-    return all(group.timings and group.timings.added_ms(name, BASELINE).low > 0 for name in blocks)
+    timings = group.timings
+    if not (timings and group.has(BASELINE)):
+        return False
+    blocks = timings.wall_ms.keys() - {BASELINE}
+    return all(timings.added_ms(block, BASELINE).low > 0 for block in blocks)
 
 
 def pareto_front(points: dict[str, tuple[float, float]]) -> set[str]:

@@ -3,13 +3,11 @@
 import subprocess
 import sys
 from contextlib import ExitStack
-from time import perf_counter
 
 import numpy as np
 import pytest
 import torch
 from pytest_benchmark.fixture import BenchmarkFixture
-from pytest_benchmark.utils import NameWrapper
 from torch.utils.benchmark import Timer
 
 from fambench import time_calls
@@ -77,12 +75,15 @@ def by_torch(call):
 
 
 def by_pytest_benchmark(call, request):
+    session = request.config._benchmarksession
     fixture = BenchmarkFixture(
-        request.node, add_stats=lambda _: None, logger=request.config._benchmarksession.logger,
-        warner=print, disabled=False, disable_gc=False, timer=NameWrapper(perf_counter),
-        min_rounds=5, min_time=5e-6, max_time=0.5, warmup=False, warmup_iterations=1,
-        calibration_precision=10, cprofile=False, cprofile_loops=1, cprofile_dump=None,
-    )  # fmt: skip
+        request.node,
+        add_stats=lambda _: None,
+        logger=session.logger,
+        warner=print,
+        disabled=False,
+        **session.options | {"max_time": 0.5},
+    )
     fixture(call)
     return fixture.stats.stats
 
