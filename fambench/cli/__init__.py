@@ -1,8 +1,10 @@
 """The commands. Each imports what it needs when it runs, so that --help is instant."""
 
 import gc
+import os
 import signal
 import sys
+from contextlib import suppress
 from typing import Annotated
 
 import typer
@@ -40,8 +42,14 @@ def main() -> None:
     signal.signal(
         signal.SIGTERM, lambda number, _: sys.exit(128 + number)
     )  # unwinds, as Ctrl-C does
+    status = 0
     try:
         app(prog_name="fambench")
     except (InputError, StorageError, OSError) as error:
         print(f"error: {error}", file=sys.stderr)
-        sys.exit(2)
+        status = 2
+    except SystemExit as leaving:
+        status = leaving.code if isinstance(leaving.code, int) else int(bool(leaving.code))
+    with suppress(BrokenPipeError):
+        sys.stdout.flush()
+    os._exit(status)  # all is written and closed, and unloading torch would take another second
