@@ -26,9 +26,13 @@ def _pooled(part: Callable[[Confusion], float], whole: Callable[[Confusion], flo
     return lambda scores: _share(part(scores.pooled), whole(scores.pooled))
 
 
-def headline_dsc(scores: Scores) -> float | None:
+def patient_dsc(patient: Confusion) -> float | None:
     """Dice is not defined for a patient without a lesion; their false positives count in FP."""
-    return mean_of(patient.dice for patient in scores.patients.values() if patient.has_lesion)
+    return patient.dice if patient.has_lesion else None
+
+
+def headline_dsc(scores: Scores) -> float | None:
+    return mean_of(map(patient_dsc, scores.patients.values()))
 
 
 METRICS: dict[str, Metric] = {
@@ -121,9 +125,8 @@ class TrainedRow:
         return mean_of(read(site) for run in self.runs.values() for site in run.sites.values())
 
 
-def trained_rows(results: Results) -> dict[tuple[str, str], TrainedRow]:
+def trained_rows(results: Results, floors: dict[str, Scores]) -> dict[tuple[str, str], TrainedRow]:
     """By network and row name."""
-    floors = floor_scores(results)
     lung_floor = headline_dsc(floors["whole lung"]) if floors else None
     grouped: defaultdict[tuple[str, str], list[Cell]] = defaultdict(list)
     for cell in results.of_kind("train"):

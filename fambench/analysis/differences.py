@@ -6,7 +6,7 @@ from typing import Literal
 
 import numpy as np
 
-from fambench.analysis.accuracy import TrainedRow
+from fambench.analysis.accuracy import TrainedRow, patient_dsc
 from fambench.analysis.intervals import Estimate, over_seeds_and_patients
 from fambench.records.data import DataSummary
 from fambench.records.training import Confusion
@@ -16,10 +16,6 @@ MIN_SEEDS, MIN_PATIENTS = 2, 6
 Pair = tuple[TrainedRow, TrainedRow]
 PatientScore = Callable[[Confusion], float | None]
 Verdict = Literal["better", "worse", "same", "unresolved", "no verdict"]
-
-
-def patient_dsc(patient: Confusion) -> float | None:
-    return patient.dice if patient.has_lesion else None
 
 
 def patient_errors(patient: Confusion) -> float:

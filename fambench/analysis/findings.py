@@ -28,8 +28,8 @@ class Findings:
         self.network_timings = {str(c.network): c for c in results.of_kind("time-network")[::-1]}
         self.site_cells = results.of_kind("time-sites")
         self.ceilings = next((c.result(Ceilings) for c in results.of_kind("ceilings")), None)
-        self.trained = trained_rows(results)
         self.floors = floor_scores(results)
+        self.trained = trained_rows(results, self.floors)
         self.trained_networks = list(dict.fromkeys(network for network, _ in self.trained))
         self.trained_names = list(dict.fromkeys(name for _, name in self.trained))
 

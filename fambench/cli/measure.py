@@ -149,7 +149,7 @@ def _exit_on_holes(findings: "Findings") -> None:
 
 def check(spec: Annotated[str, Argument(metavar="SPEC", help=options.SPEC_HELP)]) -> None:
     """Try a block on awkward shapes, in seconds."""
-    from fambench.analysis.rows.fields import options_text
+    from fambench.loading.syntax import options_text
     from fambench.runs.quick_looks import check_alone
 
     block, problems, remarks = check_alone(spec)

@@ -28,11 +28,14 @@ def _value(text: str) -> Any:
         return _WORDS.get(text.lower(), text)
 
 
+def options_text(options: dict[str, Any]) -> str:
+    return ", ".join(f"{key}={value}" for key, value in options.items())
+
+
 def display_name(given: object, stem: str, options: dict[str, Any]) -> str:
     """Options are part of the default name, so that the rows of a sweep can be told apart."""
     if given is None:
-        listed = ", ".join(f"{key}={value}" for key, value in options.items())
-        return f"{stem} ({listed})" if options else stem
+        return f"{stem} ({options_text(options)})" if options else stem
     name = str(given).strip()
     if not 0 < len(name) <= MAX_NAME_LENGTH or not name.isprintable() or name.startswith("("):
         raise InputError(

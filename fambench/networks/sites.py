@@ -72,10 +72,6 @@ class SegmentationNetwork(nn.Module):
     def sites(self) -> dict[str, Site]:
         return self.backbone.sites()
 
-    @property
-    def needs_prior(self) -> bool:
-        return self.prior_is_input or any(site.feed for site in self.sites().values())
-
     def add_prior_channel(self) -> None:
         """Feed the prior to the first convolution, through new weights that start at zero."""
         first = next(m for m in self.backbone.modules() if isinstance(m, nn.Conv2d))

@@ -2,7 +2,7 @@
 
 from fambench.analysis import paper
 from fambench.analysis.findings import Findings
-from fambench.analysis.rows.fields import options_text
+from fambench.loading.syntax import options_text
 from fambench.records.results import Environment
 from fambench.report import labels
 from fambench.report import values as v

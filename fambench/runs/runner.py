@@ -51,7 +51,7 @@ class PlannedRun:
         ):
             return False
         wants_weights = self.suite.train.save_weights and job.cell.kind == "train"
-        return not (wants_weights and outcome.result) or store.weights_path(job.cell.key).exists()
+        return not wants_weights or store.weights_path(job.cell.key).exists()
 
     def workers(self, pending: list[Job]) -> dict[str, int]:
         """For each phase."""
@@ -125,10 +125,9 @@ def _data_and_splits(suite: Suite, progress: Progress) -> tuple[PreparedData, li
 
 def execute(run: PlannedRun, store: Store, progress: Progress, wait: bool = True) -> None:
     suite, placement = run.suite, run.placement
-    if run.data:
+    if run.data and store.read_arrays(run.data.summary.key) is None:
         with np.load(run.data.examples) as examples:
-            if store.read_arrays(run.data.summary.key) is None:
-                store.write_arrays(run.data.summary.key, dict(examples))
+            store.write_arrays(run.data.summary.key, dict(examples))
     pending = run.pending(store, progress.note)
     if done := len({job.cell.key for job in run.jobs}) - len(pending):
         progress.note(f"{done} cells are done already; {len(pending)} to run.")

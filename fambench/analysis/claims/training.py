@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from statistics import fmean
 
-from fambench.analysis.accuracy import mean_of
+from fambench.analysis.accuracy import mean_of, patient_dsc
 from fambench.analysis.claims.judging import (
     NOT_TESTED,
     PAPER_NETWORKS,
@@ -19,7 +19,6 @@ from fambench.analysis.differences import (
     Pair,
     PatientScore,
     paired_difference,
-    patient_dsc,
     patient_errors,
 )
 from fambench.analysis.findings import Findings

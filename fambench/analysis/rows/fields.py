@@ -11,10 +11,6 @@ Row = dict[str, Any]
 COUNTS = ("params", "macs", "elementwise", "reduced", "bytes_moved")
 
 
-def options_text(options: dict[str, Any]) -> str:
-    return ", ".join(f"{key}={value}" for key, value in options.items())
-
-
 def field_of(record: object, *names: str) -> Any:
     """`record.a.b`, or None as soon as one link is."""
     for name in names:

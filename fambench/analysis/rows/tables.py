@@ -17,11 +17,11 @@ from fambench.analysis.rows.fields import (
     field_of,
     gain_fields,
     median_ms,
-    options_text,
     ratio_fields,
     shape_field,
     status_fields,
 )
+from fambench.loading.syntax import options_text
 from fambench.records.base import shape_text
 from fambench.records.counts import PAPER_CATEGORIES, Counted
 from fambench.records.results import BASELINE
