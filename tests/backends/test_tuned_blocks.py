@@ -74,4 +74,4 @@ def test_nan_spoils_its_own_sample_only(device, block):
 def test_a_whole_network_matches_plain(device, attention):
     plain = build_network("unet", attention, width=0.125).to(device, torch.float64)
     image, prior = torch.rand(2, 2, 1, 32, 48, dtype=torch.float64, device=device)
-    assert_tuned_matches(plain, [image, prior] if plain.needs_prior else [image])
+    assert_tuned_matches(plain, [image, prior] if attention == "fam" else [image])
