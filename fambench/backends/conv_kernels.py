@@ -1,14 +1,14 @@
 """A 7x7 convolution from a few maps to one, which general libraries run far below their peak.
 
-Both kernels walk down a band of rows, one vector wide, with seven sums in registers. Each vector
-that they load then serves all seven rows of the filter.
+Both kernels slide a window of input rows, one vector wide, past sums that stay in registers. Each
+vector that they load then serves several rows of the filter.
 """
 
 import numpy as np
 from numba import prange
 
 from fambench.backends.jit import Kernel, helper
-from fambench.backends.lanes import filled, lane_count, lane_sum, load, multiply_add, store
+from fambench.backends.lanes import Lanes, filled, lane_count, lane_sum, load, multiply_add, store
 
 Array = np.ndarray
 SIDE, PAD = 7, 3
@@ -20,37 +20,37 @@ def band_count(height: int) -> int:
 
 
 @helper
-def _band(height: int, bands: int, task: int) -> tuple[np.int64, ...]:
-    """A task's sample, and its first and stop rows."""
-    sample, band = divmod(np.int64(task), bands)
-    return sample, band * height // bands, (band + 1) * height // bands
+def _padded(maps: Array, n: int, channel: int, row: int, i: int) -> Lanes:
+    return load(maps, (n, channel, row, i)) if 0 <= row < maps.shape[2] else filled(maps, 0)
 
 
 @Kernel
-def convolve(bands: int, maps: Array, weight: Array, bias: float, out: Array) -> None:
-    """N x C x H x W maps and a K x C x 49 weight to N x K x H x W."""
+def convolve(maps: Array, weight: Array, bias: float, out: Array) -> None:
+    """N x C x H x W maps and a K x C x 49 weight to N x K x H x W, eight rows at a time."""
     samples, channels, height, width = maps.shape
-    for task in prange(samples * bands):
-        n, top, bottom = _band(height, bands, task)
+    blocks = -(-height // 8)
+    for task in prange(samples * blocks):
+        n, block = divmod(np.int64(task), blocks)
+        top = 8 * block
         for k in range(len(weight)):
             for i in range(0, width, lane_count(maps)):
-                # The sums of output rows row - 3 to row + 3.
-                a = b = c = d = e = f = g = filled(maps, bias)
-                for row in range(max(0, top - PAD), bottom + PAD):
-                    for channel in range(channels if row < height else 0):
-                        taps = weight[k, channel]
-                        for x in range(SIDE):
-                            value = load(maps, (n, channel, row, i + x - PAD))
-                            a = multiply_add(value, taps[6 * SIDE + x], a)
-                            b = multiply_add(value, taps[5 * SIDE + x], b)
-                            c = multiply_add(value, taps[4 * SIDE + x], c)
-                            d = multiply_add(value, taps[3 * SIDE + x], d)
-                            e = multiply_add(value, taps[2 * SIDE + x], e)
-                            f = multiply_add(value, taps[1 * SIDE + x], f)
-                            g = multiply_add(value, taps[0 * SIDE + x], g)
-                    if row - PAD >= top:
-                        store(out, (n, k, row - PAD, i), a)
-                    a, b, c, d, e, f, g = b, c, d, e, f, g, filled(maps, bias)
+                a = b = c = d = e = f = g = h = filled(maps, bias)
+                for channel in range(channels):
+                    for x in range(SIDE):
+                        # Seven steps fill the window of input rows; each later one adds a tap.
+                        q = r = s = t = u = v = w = filled(maps, 0)
+                        for y in range(-7, SIDE):
+                            p, q, r, s, t, u, v = q, r, s, t, u, v, w
+                            w = _padded(maps, n, channel, top + y + 7 - PAD, i + x - PAD)
+                            if y >= 0:
+                                tap = weight[k, channel, y * SIDE + x]
+                                a, b = multiply_add(p, tap, a), multiply_add(q, tap, b)
+                                c, d = multiply_add(r, tap, c), multiply_add(s, tap, d)
+                                e, f = multiply_add(t, tap, e), multiply_add(u, tap, f)
+                                g, h = multiply_add(v, tap, g), multiply_add(w, tap, h)
+                for offset, total in enumerate((a, b, c, d, e, f, g, h)):
+                    if top + offset < height:
+                        store(out, (n, k, top + offset, i), total)
 
 
 @Kernel
@@ -58,7 +58,8 @@ def weight_gradient(bands: int, maps: Array, d_out: Array, parts: Array) -> None
     """Each task's part holds the gradient of the C x 7 x 7 taps, then that of the bias."""
     samples, channels, height, width = maps.shape
     for task in prange(samples * bands):
-        n, top, bottom = _band(height, bands, task)
+        n, band = divmod(np.int64(task), bands)
+        top, bottom = band * height // bands, (band + 1) * height // bands
         for channel in range(channels):
             for x in range(SIDE):
                 a = b = c = d = e = f = g = d_bias = filled(maps, 0)

@@ -1,7 +1,8 @@
 """The kernels as differentiable functions on N x C x H x W tensors.
 
 The kernels check no bounds: callers see to it that shapes and precisions agree. Reshaping is done
-in NumPy, where it is several times cheaper and adds no autograd nodes.
+in NumPy, where it is several times cheaper and adds no autograd nodes. Features may be
+bfloat16; their gates and pooled values are then float32.
 """
 
 from typing import Any
@@ -22,16 +23,22 @@ def _array(tensor: Tensor) -> Array:
     return tensor.contiguous().numpy(force=True)
 
 
+def working_dtype(features: Tensor) -> torch.dtype:
+    return torch.float64 if features.dtype == torch.float64 else torch.float32
+
+
 def _vectors(tensor: Tensor | None, table: Array) -> Array:
     """N x length, which is empty for None."""
     if tensor is None:
-        return np.empty((len(table), 0), table.dtype)
+        return np.empty((len(table), 0), np.float64 if table.itemsize == 8 else np.float32)
     return _array(tensor).reshape(len(table), -1)
 
 
 def _table(features: Tensor, channels_last: bool) -> Array:
     """N x pixels x channels, or N x channels x pixels. It is a view if the layout agrees."""
     samples, channels, _, _ = features.shape
+    if features.dtype == torch.bfloat16:
+        features = features.view(torch.uint16)
     if channels_last:
         array = features.contiguous(memory_format=torch.channels_last).numpy(force=True)
         return array.transpose(0, 2, 3, 1).reshape(samples, -1, channels)
@@ -80,7 +87,7 @@ class Pool(_KernelFunction):
         x = _table(features, channels_last)
         grid = grid_of(*x.shape[1:])
         kept = features.shape[1:2] if channel_gate is None else features.shape[2:]
-        result = features.new_empty((len(x), 2, *kept))
+        result = features.new_empty((len(x), 2, *kept), dtype=working_dtype(features))
         pooled = result.numpy().reshape(len(x), 2, -1)
         parts = _parts(pooled, grid[of_rows])
         pool = pool_kernels.pool_rows if of_rows else pool_kernels.pool_columns
@@ -166,10 +173,8 @@ class MapConvolution(_KernelFunction):
         (maps, weight), d_out = ctx.saved_tensors, d_out.contiguous()
         needs_maps, _, needs_bias = ctx.needs_input_grad
         x, taps, d_maps = _array(maps), _array(weight), None
-        bands, totals = (
-            conv_kernels.band_count(x.shape[2]),
-            np.empty((1, 1, taps.size + 1), x.dtype),
-        )
+        bands = conv_kernels.band_count(x.shape[2])
+        totals = np.empty((1, 1, taps.size + 1), x.dtype)
         parts = _parts(totals, len(x) * bands)
         conv_kernels.weight_gradient(CONVOLUTION_WORK * x.size, bands, x, _array(d_out), parts)
         _merge(parts, totals)
@@ -183,6 +188,6 @@ def _convolve(maps: Tensor, taps: Array, bias: float) -> Tensor:
     x = _array(maps)
     samples, _, height, width = x.shape
     out = maps.new_empty((samples, len(taps), height, width))
-    bands, flat = conv_kernels.band_count(height), taps.reshape(*taps.shape[:2], -1)
-    conv_kernels.convolve(CONVOLUTION_WORK * x.size, bands, x, flat, bias, out.numpy())
+    flat = taps.reshape(*taps.shape[:2], -1)
+    conv_kernels.convolve(CONVOLUTION_WORK * x.size, x, flat, bias, out.numpy())
     return out

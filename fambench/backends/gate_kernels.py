@@ -3,8 +3,9 @@
 import numpy as np
 from numba import prange
 
-from fambench.backends.jit import Kernel
+from fambench.backends.jit import Kernel, helper
 from fambench.backends.lanes import (
+    Lanes,
     filled,
     finish_streaming,
     lane_count,
@@ -20,21 +21,34 @@ Array = np.ndarray
 MIN_STREAMED_BYTES = 24 << 20
 
 
+@helper
+def _row_factor(row_gate: Array, n: int, row: int) -> Lanes:
+    return filled(row_gate, row_gate[n, row]) if row_gate.size else filled(row_gate, 1)
+
+
 @Kernel
 def gate(grid: Grid, x: Array, row_gate: Array, column_gate: Array, out: Array) -> None:
-    """An empty gate stands for ones."""
+    """An empty gate stands for ones.
+
+    Two rows go at once: they share a load of the column gate, and keep more of memory busy. They
+    lie half the tile apart, so that each carries on where the one before it ended.
+    """
     outgrows_cache = x.size * x.itemsize >= MIN_STREAMED_BYTES
     for task in prange(len(x) * grid[0] * grid[1]):
         n, _, _, top, bottom, left, right = tile(x, grid, task)
-        for row in range(top, bottom):
-            factor = filled(x, row_gate[n, row]) if row_gate.size else filled(x, 1)
+        apart = (bottom - top + 1) // 2
+        for a in range(top, top + apart):
+            b = min(a + apart, bottom - 1)  # of an odd number of rows, the last is written twice
+            of_a, of_b = _row_factor(row_gate, n, a), _row_factor(row_gate, n, b)
             for i in range(left, right, lane_count(x)):
-                value = load(x, (n, row, i)) * factor
-                value = value * load(column_gate, (n, i)) if column_gate.size else value
+                factors = load(column_gate, (n, i)) if column_gate.size else filled(x, 1)
+                p, q = load(x, (n, a, i)) * of_a * factors, load(x, (n, b, i)) * of_b * factors
                 if outgrows_cache:
-                    stream(out, (n, row, i), value)
+                    stream(out, (n, a, i), p)
+                    stream(out, (n, b, i), q)
                 else:
-                    store(out, (n, row, i), value)
+                    store(out, (n, a, i), p)
+                    store(out, (n, b, i), q)
         if outgrows_cache:
             finish_streaming()
 
@@ -53,7 +67,7 @@ def gate_backward(
     for task in prange(len(x) * grid[0] * grid[1]):
         n, band, strip, top, bottom, left, right = tile(x, grid, task)
         for row in range(top, bottom):
-            factor = filled(x, row_gate[n, row]) if row_gate.size else filled(x, 1)
+            factor = _row_factor(row_gate, n, row)
             d_factor = filled(x, 0)
             for i in range(left, right, lane_count(x)):
                 factors = load(column_gate, (n, i)) if column_gate.size else filled(x, 1)

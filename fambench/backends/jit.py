@@ -10,7 +10,6 @@ from typing import Any
 import numba
 import torch
 
-KERNEL_DTYPES = (torch.float32, torch.float64)
 MIN_WORK_PER_THREAD = 65_536
 
 helper: Any = numba.njit(error_model="numpy", forceinline=True)

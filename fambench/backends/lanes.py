@@ -3,6 +3,8 @@
 Numba's own vectoriser handles neither a NaN-aware maximum nor short rows well, and reorders sums as
 it likes. With explicit lanes every sum has one order. Loads and stores index a C-contiguous array
 and are cut off at both ends of its last axis, so kernels need no tail loops and no padding.
+
+NumPy has no bfloat16, so a uint16 array stands for one. Its lanes are float32.
 """
 
 import operator
@@ -18,13 +20,14 @@ from numba.extending import lower_builtin, models, register_model, type_callable
 
 intrinsic: Any = _intrinsic
 BITS, PREFETCH_BYTES = 512, 2048
-I32, I64 = ir.IntType(32), ir.IntType(64)
+I16, I32, I64 = ir.IntType(16), ir.IntType(32), ir.IntType(64)
 
 
 class Lanes(types.Type):
     def __init__(self, dtype: Any) -> None:
-        self.dtype, self.count = dtype, BITS // dtype.bitwidth
-        super().__init__(f"Lanes({dtype})")
+        self.dtype = types.float32 if dtype == types.uint16 else dtype
+        self.count = BITS // self.dtype.bitwidth
+        super().__init__(f"Lanes({self.dtype})")
 
 
 @register_model(Lanes)
@@ -50,10 +53,33 @@ def _as_lanes(context: Any, builder: Any, value: Any, given: Any, kind: Lanes) -
 
 
 def _call(builder: Any, name: str, vector: Any, returns: Any, *arguments: Any) -> Any:
-    element = "f32" if vector.element == ir.FloatType() else "f64"
     signature = ir.FunctionType(returns, [argument.type for argument in arguments])
-    name = name.format(f"v{vector.count}{element}")
+    name = name.format(f"v{vector.count}{vector.element.intrinsic_name}")
     return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), arguments)
+
+
+def _stored_type(context: Any, array: Any) -> Any:
+    return ir.VectorType(context.get_value_type(array.dtype), Lanes(array.dtype).count)
+
+
+def _widened(builder: Any, stored: Any) -> Any:
+    if stored.type.element != I16:
+        return stored
+    bits = builder.zext(stored, ir.VectorType(I32, stored.type.count))
+    floats = ir.VectorType(ir.FloatType(), stored.type.count)
+    return builder.bitcast(builder.shl(bits, bits.type(16)), floats)
+
+
+def _narrowed(builder: Any, lanes: Any, stored: Any) -> Any:
+    """To the nearest bfloat16, ties to even, as in torch."""
+    if stored.element != I16:
+        return lanes
+    word = ir.VectorType(I32, stored.count)
+    bits = builder.bitcast(lanes, word)
+    odd = builder.and_(builder.lshr(bits, word(16)), word(1))
+    nearest = builder.lshr(builder.add(builder.add(bits, odd), word(0x7FFF)), word(16))
+    nan = builder.fcmp_unordered("uno", lanes, lanes)
+    return builder.trunc(builder.select(nan, word(0x7FC0), nearest), stored)
 
 
 def _inside(builder: Any, start: Any, length: Any, count: int) -> Any:
@@ -75,25 +101,22 @@ def _access(
 ) -> None:
     """Emit whole(pointer), or cut(pointer, mask) at an edge: masks are slow on some CPUs."""
     array_type, index_type = signature.args[:2]
-    array, kind = (
-        context.make_array(array_type)(context, builder, arguments[0]),
-        Lanes(array_type.dtype),
-    )
+    array = context.make_array(array_type)(context, builder, arguments[0])
     given = zip(cgutils.unpack_tuple(builder, arguments[1]), index_type, strict=True)
     index = [context.cast(builder, value, its_type, types.int64) for value, its_type in given]
     offset, shape = I64(0), cgutils.unpack_tuple(builder, array.shape)
     for position, length in zip(index, shape, strict=True):
         offset = builder.add(builder.mul(offset, length), position)
-    vector = context.get_value_type(kind)
+    vector = _stored_type(context, array_type)
     pointer = builder.bitcast(builder.gep(array.data, [offset]), vector.as_pointer())
-    starts = builder.sub(shape[-1], I64(kind.count - 1))
+    starts = builder.sub(shape[-1], I64(vector.count - 1))
     starts = builder.select(builder.icmp_signed(">", starts, I64(0)), starts, I64(0))
     fits = builder.icmp_unsigned("<", index[-1], starts)
     with builder.if_else(fits) as (in_the_middle, at_an_edge):
         with in_the_middle:
             whole(pointer)
         with at_an_edge:
-            cut(pointer, _inside(builder, index[-1], shape[-1], kind.count))
+            cut(pointer, _inside(builder, index[-1], shape[-1], vector.count))
 
 
 @intrinsic
@@ -101,7 +124,7 @@ def load(_: Any, array: Any, index: Any) -> Any:
     """The lanes from array[index] on; those outside the row are 0."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        vector = context.get_value_type(signature.return_type)
+        vector = _stored_type(context, array)
         result = cgutils.alloca_once(builder, vector)
 
         def whole(pointer: Any) -> None:
@@ -115,14 +138,14 @@ def load(_: Any, array: Any, index: Any) -> Any:
             )
 
         _access(context, builder, signature, arguments, whole, cut)
-        return builder.load(result)
+        return _widened(builder, builder.load(result))
 
     return (Lanes(array.dtype)(array, index), emit) if array.layout == "C" else None
 
 
 def _storing(array: Any, index: Any, write_whole: Callable) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        lanes = arguments[2]
+        lanes = _narrowed(builder, arguments[2], _stored_type(context, array))
 
         def cut(pointer: Any, mask: Any) -> None:
             operands = lanes, pointer, I32(1), mask
@@ -139,10 +162,11 @@ def _write_through_cache(builder: Any, lanes: Any, pointer: Any) -> None:
 
 
 def _write_past_cache(builder: Any, lanes: Any, pointer: Any) -> None:
-    offset = builder.and_(builder.ptrtoint(pointer, I64), I64(BITS // 8 - 1))
+    size = BITS // (16 if lanes.type.element == I16 else 8)
+    offset = builder.and_(builder.ptrtoint(pointer, I64), I64(size - 1))
     with builder.if_else(builder.icmp_unsigned("==", offset, I64(0))) as (aligned, unaligned):
         with aligned:
-            instruction = builder.store(lanes, pointer, align=BITS // 8)
+            instruction = builder.store(lanes, pointer, align=size)
             instruction.set_metadata("nontemporal", builder.module.add_metadata([I32(1)]))
         with unaligned:
             _write_through_cache(builder, lanes, pointer)
@@ -184,6 +208,16 @@ def filled(_: Any, array: Any, value: Any) -> Any:
 
 
 @intrinsic
+def rounded(_: Any, array: Any, lanes: Any) -> Any:
+    """What would be read back if `lanes` were stored in `array`."""
+
+    def emit(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        return _widened(builder, _narrowed(builder, arguments[1], _stored_type(context, array)))
+
+    return lanes(array, lanes), emit
+
+
+@intrinsic
 def keep_first(_: Any, lanes: Any, count: Any, fill: Any) -> Any:
     """The first `count` lanes, then `fill`."""
 
@@ -200,11 +234,9 @@ def _add(builder: Any, a: Any, b: Any) -> Any:
 
 
 def _maximum(builder: Any, a: Any, b: Any) -> Any:
-    """NaN wins, as in torch. All bits set is a NaN; a second select would double the latency."""
+    """NaN wins, as in torch."""
     larger = builder.select(builder.fcmp_ordered(">", b, a), b, a)
-    bits = ir.VectorType(I32 if a.type.element == ir.FloatType() else I64, a.type.count)
-    nan = builder.sext(builder.fcmp_unordered("uno", b, b), bits)
-    return builder.bitcast(builder.or_(builder.bitcast(larger, bits), nan), a.type)
+    return builder.select(builder.fcmp_ordered("ord", b, b), larger, b)
 
 
 def _equal(builder: Any, a: Any, b: Any) -> Any:

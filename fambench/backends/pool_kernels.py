@@ -19,6 +19,7 @@ from fambench.backends.lanes import (
     lane_sum,
     load,
     maximum,
+    rounded,
     store,
 )
 from fambench.backends.tiles import Grid, accumulate, tile
@@ -37,13 +38,17 @@ def pool_rows(grid: Grid, x: Array, scale: Array, parts: Array) -> None:
         for row in range(top, bottom):
             # The last vector goes first, as only it can reach past the row.
             value = load(x, (n, row, last))
-            total = value * load(scale, (n, last)) if scale.size else value
+            total = rounded(x, value * load(scale, (n, last))) if scale.size else value
             peak = keep_first(total, right - last, -np.inf)
+            # Two sets of sums take turns, so that neither waits for its last result.
+            other_total, other_peak = filled(x, 0), peak
             for i in range(left, last, step):
                 value = load(x, (n, row, i))
-                value = value * load(scale, (n, i)) if scale.size else value
-                total, peak = total + value, maximum(peak, value)
-            parts[n, strip, 0, row] = lane_sum(total) / x.dtype.type(x.shape[2])
+                value = rounded(x, value * load(scale, (n, i))) if scale.size else value
+                total, other_total = other_total + value, total
+                peak, other_peak = maximum(other_peak, value), peak
+            total, peak = total + other_total, maximum(peak, other_peak)
+            parts[n, strip, 0, row] = lane_sum(total) / parts.dtype.type(x.shape[2])
             parts[n, strip, 1, row] = lane_maximum(peak)
 
 
@@ -52,18 +57,20 @@ def pool_columns(grid: Grid, x: Array, scale: Array, parts: Array) -> None:
     """parts is N x down x 2 x columns."""
     for task in prange(len(x) * grid[0] * grid[1]):
         n, band, _, top, bottom, left, right = tile(x, grid, task)
-        for first in range(top, bottom, ROWS_IN_REGISTERS):
-            stop = min(first + ROWS_IN_REGISTERS, bottom)
+        apart = -((top - bottom) // ROWS_IN_REGISTERS)
+        for first in range(top, top + apart):
             for i in range(left, right, lane_count(x)):
                 total, peak = filled(x, 0), filled(x, -np.inf)
-                for row in range(first, stop):
-                    value = load(x, (n, row, i))
-                    value = value * scale[n, row] if scale.size else value
-                    total, peak = total + value, maximum(peak, value)
+                for offset in range(ROWS_IN_REGISTERS):  # a fixed count is unrolled
+                    row = first + offset * apart
+                    if row < bottom:
+                        value = load(x, (n, row, i))
+                        value = rounded(x, value * scale[n, row]) if scale.size else value
+                        total, peak = total + value, maximum(peak, value)
                 if first > top:
                     total = total + load(parts, (n, band, 0, i))
                     peak = maximum(peak, load(parts, (n, band, 1, i)))
-                if stop == bottom:
+                if first == top + apart - 1:
                     total = total / x.shape[1]
                 store(parts, (n, band, 0, i), total)
                 store(parts, (n, band, 1, i), peak)
@@ -104,7 +111,9 @@ def count_ties(
         for row in range(top, bottom):
             count = filled(x, 0)
             for i in range(left, right, lane_count(x)):
-                value = load(x, (n, row, i)) * _scale_at(scale, n, row, i, of_rows)
+                value = load(x, (n, row, i))
+                if scale.size:
+                    value = rounded(x, value * _scale_at(scale, n, row, i, of_rows))
                 tied = equal(value, _pooled_at(pooled, n, 1, row, i, of_rows))
                 if of_rows:
                     count = count + keep_first(tied, right - i, 0)
@@ -132,7 +141,8 @@ def pool_backward(
             d_factor = filled(x, 0)
             for i in range(left, right, lane_count(x)):
                 value, factor = load(x, (n, row, i)), _scale_at(scale, n, row, i, of_rows)
-                tied = equal(value * factor, _pooled_at(pooled, n, 1, row, i, of_rows))
+                scaled = rounded(x, value * factor) if scale.size else value
+                tied = equal(scaled, _pooled_at(pooled, n, 1, row, i, of_rows))
                 d_peak = tied * _pooled_at(shares, n, 1, row, i, of_rows)
                 d_scaled = d_peak + _pooled_at(shares, n, 0, row, i, of_rows)
                 store(d_x, (n, row, i), d_scaled * factor)

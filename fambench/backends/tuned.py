@@ -1,7 +1,7 @@
 """The tuned forms of the primitives.
 
-Float32 and float64 on a CPU go to the kernels. Other tensors take forms in torch that avoid
-full-size temporaries in inference, and the plain forms in training.
+Bfloat16, float32 and float64 on a CPU go to the kernels. Other tensors take forms in torch that
+avoid full-size temporaries in inference, and the plain forms in training.
 """
 
 from collections.abc import Callable
@@ -9,18 +9,20 @@ from collections.abc import Callable
 import torch
 from torch import Tensor, nn
 
+from fambench.attention.gates import MeanMaxGate
 from fambench.attention.primitives import Gate, GateInTurn, MeanMaxPool, mean_max_maps
-from fambench.backends.functions import ApplyGates, MapConvolution, Pool
-from fambench.backends.jit import KERNEL_DTYPES
-from fambench.backends.pages import FRESH_BYTES
+from fambench.backends.functions import ApplyGates, MapConvolution, Pool, working_dtype
+from fambench.backends.gate_kernels import MIN_STREAMED_BYTES
 
+CONVOLUTION_DTYPES = (torch.float32, torch.float64)
+FEATURE_DTYPES = (*CONVOLUTION_DTYPES, torch.bfloat16)
 MIN_BYTES_FOR_ONE_GATE = 2 << 20
 
 
 def _suits_kernels(features: Tensor) -> bool:
     return (
         features.is_cpu
-        and features.dtype in KERNEL_DTYPES
+        and features.dtype in FEATURE_DTYPES
         and features.ndim == 4
         and features.numel() > 0
     )
@@ -35,7 +37,7 @@ def _one_gate_pays(features: Tensor) -> bool:
     """One product is one pass already, so the kernel gains only backward, or by streaming."""
     if torch.is_grad_enabled():
         return features.nbytes >= MIN_BYTES_FOR_ONE_GATE
-    return features.nbytes >= FRESH_BYTES
+    return features.nbytes >= MIN_STREAMED_BYTES
 
 
 def _dense(features: Tensor) -> Tensor:
@@ -44,11 +46,24 @@ def _dense(features: Tensor) -> Tensor:
     return features.contiguous()
 
 
+def _cast(tensor: Tensor, dtype: torch.dtype) -> Tensor:
+    """`to` costs a microsecond even when it has nothing to do."""
+    return tensor if tensor.dtype == dtype else tensor.to(dtype)
+
+
+def _widened(gate: Tensor | None) -> Tensor | None:
+    return None if gate is None else _cast(gate, working_dtype(gate))
+
+
+def _pooled(features: Tensor, channel_gate: Tensor | None = None) -> Tensor:
+    return _cast(Pool.call(_dense(features), _widened(channel_gate)), features.dtype)
+
+
 def _gated(features: Tensor, channel_gate: Tensor, pixel_gate: Tensor | None) -> Tensor:
     if _suits_kernels(features) and _fits(channel_gate, features, features.shape[:2]):
         samples, _, height, width = features.shape
         if pixel_gate is None or _fits(pixel_gate, features, (samples, 1, height, width)):
-            return ApplyGates.call(_dense(features), channel_gate, pixel_gate)
+            return ApplyGates.call(_dense(features), _widened(channel_gate), _widened(pixel_gate))
     refined = features * channel_gate[:, :, None, None]
     return refined if pixel_gate is None else _times(refined, pixel_gate)
 
@@ -65,8 +80,16 @@ class TunedMeanMaxPool(MeanMaxPool):
     def forward(self, features: Tensor) -> tuple[Tensor, Tensor]:
         if not _suits_kernels(features):
             return super().forward(features)
-        mean, maximum = Pool.call(_dense(features), None).unbind(1)
+        mean, maximum = _pooled(features).unbind(1)
         return mean, maximum
+
+
+class TunedMeanMaxGate(MeanMaxGate):
+    def forward(self, features: Tensor) -> Tensor:
+        """One pass of the MLP serves both descriptors."""
+        fits = _suits_kernels(features)
+        descriptors = _pooled(features) if fits else torch.stack(self.pool(features), 1)
+        return self.mlp(descriptors).sum(1).sigmoid()
 
 
 class TunedGate(Gate):
@@ -84,7 +107,7 @@ class TunedGateInTurn(GateInTurn):
     ) -> Tensor:
         if _suits_kernels(features) and _fits(channel_gate, features, features.shape[:2]):
             features = _dense(features)
-            return _gated(features, channel_gate, pixel_gate_of(Pool.call(features, channel_gate)))
+            return _gated(features, channel_gate, pixel_gate_of(_pooled(features, channel_gate)))
         refined = features * channel_gate[:, :, None, None]
         return _times(refined, pixel_gate_of(mean_max_maps(refined)))
 
@@ -102,7 +125,7 @@ class TunedMapConv2d(nn.Conv2d):
     def forward(self, input: Tensor) -> Tensor:
         weight, autocast = self.weight, torch.is_autocast_enabled("cpu")
         fits = input.ndim == 4 and input.shape[1] == self.in_channels and input.numel() > 0
-        if not (fits and input.is_cpu and weight.dtype in KERNEL_DTYPES):
+        if not (fits and input.is_cpu and weight.dtype in CONVOLUTION_DTYPES):
             return super().forward(input)
         if autocast and weight.dtype == torch.float32:
             result = MapConvolution.call(input.float(), weight, self.bias)
@@ -114,6 +137,7 @@ class TunedMapConv2d(nn.Conv2d):
 
 TUNED_FORMS: dict[type[nn.Module], type[nn.Module]] = {
     MeanMaxPool: TunedMeanMaxPool,
+    MeanMaxGate: TunedMeanMaxGate,
     Gate: TunedGate,
     GateInTurn: TunedGateInTurn,
     nn.Conv2d: TunedMapConv2d,

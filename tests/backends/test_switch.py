@@ -80,4 +80,4 @@ def test_tuned_still_calls_the_gates_as_modules(block):
     tuned.channel.mlp.register_forward_hook(lambda *_: called.append("mlp"))
     tuned.spatial.register_forward_hook(lambda *_: called.append("spatial"))
     tuned(*inputs_for(tuned, torch.randn(1, 8, 9, 9)))
-    assert sorted(called) == ["mlp", "mlp", "spatial"]
+    assert sorted(called) == ["mlp", "spatial"]

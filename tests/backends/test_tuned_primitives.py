@@ -11,6 +11,7 @@ from fambench.backends.tiles import grid_of
 from tests.backends.agreement import (
     DEVICES,
     LAYOUTS,
+    TOLERANCE,
     assert_all_close,
     assert_tuned_matches,
     results,
@@ -54,7 +55,7 @@ def test_the_large_examples_are_cut_both_ways():
 
 
 @devices
-@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+@pytest.mark.parametrize("dtype", TOLERANCE)
 @pytest.mark.parametrize("values", [torch.clone, torch.round, lambda x: -x.abs() - 1])
 @given(shape=shapes, layout=layouts, gradient_layout=layouts)
 @example(shape=(1, 1, 1, 1), layout="contiguous", gradient_layout="contiguous")
@@ -74,8 +75,9 @@ def test_pools_and_gates_match_plain(device, dtype, values, shape, layout, gradi
 @pytest.mark.parametrize("layout", ["contiguous", "channels_last"])
 @pytest.mark.parametrize("shape", [(2, 19, 5, 7), MANY_OF_BOTH])
 @pytest.mark.parametrize("odd", ["nan", "inf", "-inf", "inf -inf", "inf nan", "nan inf"])
-def test_nan_and_infinity_go_where_they_do_in_plain(device, layout, shape, odd):
-    features = torch.randn(shape, device=device)
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_nan_and_infinity_go_where_they_do_in_plain(device, layout, shape, odd, dtype):
+    features = torch.randn(shape, dtype=dtype, device=device)
     for place, value in zip((0, -1), map(float, odd.split()), strict=False):
         features[0, 1, place, place] = features[0, place, 2, 3] = value
     for module, inputs in uses_of(LAYOUTS[layout](features)):
@@ -123,9 +125,17 @@ def test_a_gate_of_the_wrong_size_is_refused():
         use_backend(Gate(), "tuned")(torch.ones(2, 4, 5, 6), torch.ones(2, 3))
 
 
-def test_streamed_results_on_huge_pages_match_plain():
-    features = torch.randn(1, 2, 1, pages.FRESH_BYTES // 8 + 3)  # only the first row is aligned
-    inputs = features, torch.rand(1, 2)
+def test_every_bfloat16_value_is_rounded_as_torch_rounds_it():
+    features = torch.arange(1 << 16).to(torch.uint16).view(torch.bfloat16).repeat(1, 5, 1, 1)
+    inputs = features, torch.tensor([[1, 1.5, -0.3, 1.0078125, 3e30]]).bfloat16()
+    ours, theirs = use_backend(Gate(), "tuned")(*inputs), Gate()(*inputs)
+    torch.testing.assert_close(ours, theirs, rtol=0, atol=0, equal_nan=True)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_streamed_results_on_huge_pages_match_plain(dtype):
+    length = pages.FRESH_BYTES // (2 * dtype.itemsize) + 3  # only the first row is aligned
+    inputs = torch.randn(1, 2, 1, length, dtype=dtype), torch.rand(1, 2, dtype=dtype)
     assert torch.equal(use_backend(Gate(), "tuned")(*inputs), Gate()(*inputs))
 
 
