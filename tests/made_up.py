@@ -92,12 +92,14 @@ def count_cell(block, params, macs, network="unet", unknown=None):
     )
 
 
-def time_cell(medians, noise=0.002, peaks=None, network="unet", environment=MACHINE, seed=0):
+def time_cell(
+    medians, noise=0.002, peaks=None, network="unet", environment=MACHINE, seed=0, **work
+):
     jitter = np.random.default_rng(seed)
     wall = {
         name: list(ms * (1 + noise * jitter.standard_normal(40))) for name, ms in medians.items()
     }
-    workload = Workload(shape=SHAPE)
+    workload = Workload(shape=SHAPE, **work)
     group = TimingGroup(
         workload=workload,
         width=1,

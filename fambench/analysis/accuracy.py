@@ -92,6 +92,9 @@ class TrainedRow:
         return {seed: reduce(add, folds) for seed, folds in self.folds_by_seed.items()}
 
     def metric(self, name: str) -> float | None:
+        """None unless every seed has scores: those that survive would flatter the row."""
+        if len(self.by_seed) < len({cell.seed for cell in self.cells}):
+            return None
         return mean_of(map(METRICS[name], self.by_seed.values()))
 
     @cached_property

@@ -23,15 +23,18 @@ class Convergence:
     final_loss: float | None
 
 
+def _window(run: Trained) -> int:
+    return max(1, round(WINDOW_SHARE * len(run.losses)))
+
+
 def smoothed(run: Trained) -> np.ndarray:
     """Each point is the mean of the tenth of the run that ends there, or of all before it."""
-    window = max(1, round(WINDOW_SHARE * len(run.losses)))
-    ends = range(1, len(run.losses) + 1)
+    window, ends = _window(run), range(1, len(run.losses) + 1)
     return np.array([np.mean(run.losses[max(0, end - window) : end]) for end in ends])
 
 
 def final_loss(run: Trained) -> float:
-    return float(smoothed(run)[-1])
+    return float(np.mean(run.losses[-_window(run) :]))
 
 
 def mean_loss(run: Trained) -> float:
@@ -41,7 +44,7 @@ def mean_loss(run: Trained) -> float:
 
 def steps_to(run: Trained, target: float) -> float:
     """Only whole windows count, since a first easy batch has a low loss too."""
-    first = max(1, round(WINDOW_SHARE * len(run.losses))) - 1
+    first = _window(run) - 1
     reached = np.flatnonzero(smoothed(run)[first:] <= target)
     return run.loss_steps[first + reached[0]] if len(reached) else inf
 

@@ -1,9 +1,12 @@
 """A run's records, indexed and compared. Tables, figures and claims all read from here."""
 
+from collections.abc import Iterable
+from dataclasses import replace
 from functools import cached_property
 
 from fambench.analysis import paper
 from fambench.analysis.accuracy import TrainedRow, floor_scores, trained_rows
+from fambench.analysis.convergence import Convergence, convergence
 from fambench.analysis.differences import Difference, Pair, paired_difference
 from fambench.analysis.latency import site_estimate
 from fambench.records.base import Hole, Shape
@@ -89,7 +92,7 @@ class Findings:
 
     @cached_property
     def comparisons(self) -> int:
-        """Those within each network, and each block's mean over several."""
+        """Of DSC in the tables: those within each network, and each block's mean over several."""
         networks = len(self.trained_networks)
         within = sum(len(self.baselines_of(name)) for name in self.trained_names)
         return max(1, networks * within + (networks > 1) * len(self.attention))
@@ -126,9 +129,28 @@ class Findings:
         groups += [group for each in sites for group in each.groups]
         return any(group and group.timings and group.timings.was_busy for group in groups)
 
+    def hardware_of(self, cells: Iterable[Cell]) -> list[str]:
+        """Every kind of machine, since a cluster or a resumed run may mix them."""
+        found = (cell.outcome.environment for cell in cells if cell.outcome and not cell.hole)
+        kinds = {environment.hardware for environment in found if environment}
+        return sorted(kinds) or [self.results.environment.hardware]
+
+    @cached_property
+    def timing_hardware(self) -> str:
+        timed = (cell for cell in self.results.cells if cell.kind.startswith("time-"))
+        return " and ".join(self.hardware_of(timed))
+
+    @cached_property
+    def is_trained_on_one_kind(self) -> bool:
+        return len(self.hardware_of(self.results.of_kind("train"))) == 1
+
     @cached_property
     def timing_environment(self) -> Environment:
         return self.environment_of(self.block_timing, *self.network_timings.values())
+
+    def convergence(self, network: str, name: str) -> Convergence:
+        found = convergence(self.trained[network, name], self.trained[network, BASELINE])
+        return found if self.is_trained_on_one_kind else replace(found, seconds_to_baseline=None)
 
     @cached_property
     def training_environment(self) -> Environment:

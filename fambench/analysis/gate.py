@@ -12,7 +12,7 @@ from fambench.records.results import BASELINE, Cell, Results
 from fambench.records.timing import FLOOR, TimingGroup
 
 EXACT_QUANTITIES = ("params", "macs", "elementwise", "reduced")
-Status = Literal["regressed", "missing", "improved", "changed", "new", "same"]
+Status = Literal["regressed", "missing", "improved", "changed", "new", "unresolved", "same"]
 
 
 @dataclass(frozen=True)
@@ -85,15 +85,14 @@ def _conditions(results: Results, tolerances: Tolerances) -> dict[str, Any]:
             f"count.{key}": getattr(suite.count, key) for key in ("network_shape", "network_width")
         }
     if "time" in suite.only and (tolerances.time, tolerances.memory) != (None, None):
-        environment = findings.timing_environment
         conditions |= {f"time.{key}": value for key, value in suite.time if key != "seconds"}
         conditions |= {
             "backend": suite.backend,
             "tf32": suite.tf32,
-            "the device": environment.device,
+            "the device": findings.timing_environment.device,
         }
         if tolerances.time is not None:
-            conditions["the hardware"] = environment.hardware
+            conditions["the hardware"] = findings.timing_hardware
     if results.data and tolerances.dsc is not None:
         conditions |= {f"train.{key}": value for key, value in suite.train if key != "save_weights"}
         conditions |= {f"data.{key}": value for key, value in suite.data.reading}
@@ -124,6 +123,15 @@ def _exact(subject: str, quantity: str, before: int, after: int, tolerance: floa
     status = "regressed" if after > before * (1 + tolerance) else status
     share = f" ({after / before - 1:+.3%})" if before else ""
     return Check(subject, quantity, status, f"{before:,} to {after:,}{share}")
+
+
+def _judged(harm: float, low: float, high: float, tolerance: float) -> Status:
+    """A regression needs both size and significance, and `same` an interval within tolerance."""
+    if low > 0:
+        return "regressed" if harm > tolerance else "changed"
+    if high < 0:
+        return "improved"
+    return "same" if -tolerance <= low and high <= tolerance else "unresolved"
 
 
 def _counts(label: str, old: Cell, new: Cell, tolerance: float) -> Iterator[Check]:
@@ -161,9 +169,8 @@ def _timings(label: str, old: Cell, new: Cell, tolerances: Tolerances) -> Iterat
             was, now = (
                 timings.ratio(name, baseline) for timings in (before.timings, after.timings)
             )
-            status: Status = "improved" if now.high < was.low else "same"
-            if now.low > was.high:
-                status = "regressed" if now.value > was.value * (1 + tolerances.time) else "changed"
+            growth = now.value / was.value - 1, now.low / was.high - 1, now.high / was.low - 1
+            status = _judged(*growth, tolerances.time)
             detail = " to ".join(f"{r.value:.3f} [{r.low:.3f}, {r.high:.3f}]" for r in (was, now))
             yield Check(subject, f"time over {baseline}", status, detail)
 
@@ -184,9 +191,7 @@ def _accuracy(base: Findings, new: Findings, tolerance: float) -> Iterator[Check
             raise InputError(f"The DSC gate has no verdict to go on: {found.reason}.")
         else:
             change = found.estimate
-            status: Status = "improved" if change.low > 0 else "same"
-            if change.high < 0:
-                status = "regressed" if change.value < -tolerance else "changed"
+            status = _judged(-change.value, -change.high, -change.low, tolerance)
             yield Check(
                 subject,
                 "dsc",

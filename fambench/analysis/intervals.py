@@ -52,5 +52,5 @@ def over_seeds_and_patients(folds: Sequence[np.ndarray], comparisons: int) -> Es
     residual = float(squares) / max(1, (seeds - 1) * (patients - len(folds))) / table.size
     variance = max(by_patient + sum(by_run) - residual, by_patient, sum(by_run))
     spread = by_patient**2 / (patients - 1) + sum(part**2 for part in by_run) / (seeds - 1)
-    freedom = max(seeds - 1, variance**2 / spread) if spread else seeds - 1
+    freedom = max(min(seeds, patients) - 1, variance**2 / spread if spread else 0)
     return _estimate(float(table.mean()), variance, min(freedom, table.size - 1), comparisons)

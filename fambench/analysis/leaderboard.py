@@ -1,13 +1,12 @@
 """What each block costs and gains, averaged over the networks."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from fambench.analysis.accuracy import mean_of
 from fambench.analysis.differences import Difference
 from fambench.analysis.findings import Findings
-from fambench.records.base import Shape
-from fambench.records.results import BASELINE
-from fambench.records.timing import Interval, SiteTimings, TimingGroup
+from fambench.records.results import BASELINE, Cell
+from fambench.records.timing import Interval, SiteTimings, TimingGroup, Workload
 
 
 @dataclass(frozen=True)
@@ -22,7 +21,6 @@ class Entry:
     gain: Difference
     # Whether the gain covers every network that the costs do.
     is_complete: bool
-    is_pareto: bool = False
 
 
 @dataclass(frozen=True)
@@ -31,9 +29,13 @@ class Leaderboard:
 
     entries: list[Entry]
     time_is_estimate: bool
-    time_shape: Shape | None
+    time_cells: list[Cell]
     front: set[str]
     networks: list[str]
+
+    @property
+    def workload(self) -> Workload | None:
+        return self.time_cells[0].workload if self.time_cells else None
 
 
 def leaderboard(findings: Findings) -> Leaderboard:
@@ -44,7 +46,7 @@ def leaderboard(findings: Findings) -> Leaderboard:
     # A difference of whole networks that is lost in their noise says less than the estimate does.
     is_measured = len(whole) == len(groups) > 0 and (not site_cell or all(map(_is_resolved, whole)))
     source = whole[0] if is_measured else site_cell.result(SiteTimings) if site_cell else None
-    workload = whole[0].workload if is_measured else site_cell.workload if site_cell else None
+    cells = [findings.network_timings.get(n) for n in networks] if is_measured else [site_cell]
     prior_ms = source.prior_ms if source else None
     entries = [
         _entry(findings, networks, block, is_measured, prior_ms) for block in findings.attention
@@ -62,10 +64,7 @@ def leaderboard(findings: Findings) -> Leaderboard:
     front = pareto_front(
         {b: (x, y) for b, (x, y) in points.items() if x is not None and y is not None}
     )
-    entries = [replace(entry, is_pareto=entry.block in front) for entry in entries]
-    return Leaderboard(
-        entries, not is_measured, workload.shape if workload else None, front, networks
-    )
+    return Leaderboard(entries, not is_measured, list(filter(None, cells)), front, networks)
 
 
 def _is_resolved(group: TimingGroup) -> bool:

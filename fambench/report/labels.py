@@ -24,7 +24,9 @@ def count_scale(findings: Findings) -> str:
     return f"{widths}, {shape_text(findings.suite.count.network_shape)}"
 
 
-def timing_setup(findings: Findings, cell: Cell | None) -> str:
+def timing_setup(findings: Findings, *cells: Cell | None) -> str:
+    """For cells that share one workload."""
+    cell = next(iter(cells), None)
     if not (cell and cell.workload):
         return ""
     work, settings = cell.workload, findings.suite.time
@@ -32,7 +34,8 @@ def timing_setup(findings: Findings, cell: Cell | None) -> str:
     environment = findings.environment_of(cell)
     options["TF32"] = environment.tf32
     chosen = [name for name, is_on in options.items() if is_on]
-    return ", ".join([work.mode, work.precision, work.backend, *chosen, environment.hardware])
+    hardware = " and ".join(findings.hardware_of(filter(None, cells)))
+    return ", ".join([work.mode, work.precision, work.backend, *chosen, hardware])
 
 
 def network_time_scale(findings: Findings) -> str:
@@ -74,7 +77,7 @@ def split_text(findings: Findings) -> str:
 def scale_sentence(findings: Findings) -> str:
     sentences = []
     if findings.block_timing or findings.network_timings:
-        sentences.append(f"Timed on {findings.timing_environment.hardware}.")
+        sentences.append(f"Timed on {findings.timing_hardware}.")
     if findings.timed_while_busy:
         sentences.append(BUSY)
     if findings.data:

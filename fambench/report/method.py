@@ -37,7 +37,13 @@ RECIPES = {
 }
 FAIRNESS = (
     "Under one seed all blocks share backbone weights and data order. The last step's weights are "
-    "tested at a logit threshold of 0, so the test set chooses nothing."
+    "tested at a logit threshold of 0, so this run's test set chooses nothing."
+)
+DEVELOPED_ON = (
+    "The prior and the lung finder were developed on six patients of COVID-19-CT-Seg, with their "
+    "labels, and on MedSeg's 100 slices. On that data they may favour blocks that take the prior. "
+    "The short suites' steps, widths and rates were chosen by the held-out DSC of networks without "
+    "attention, on the phantom, those slices and one fold of COVID-19-CT-Seg."
 )
 
 
@@ -48,6 +54,7 @@ def method_section(findings: Findings) -> Section:
     if findings.data:
         section.add(
             f"{RECIPES[findings.suite.train.recipe]} {FAIRNESS} {labels.split_text(findings)}",
+            DEVELOPED_ON,
             "Your own networks keep their own starting weights."
             if any(not findings.networks[name].standard_name for name in findings.trained_networks)
             else None,

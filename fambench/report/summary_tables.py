@@ -16,11 +16,11 @@ BLOCK, NETWORK = Column("Block", is_text=True), Column("Network", is_text=True)
 
 
 def added_time_detail(findings: Findings, board: Leaderboard) -> str:
-    if not board.time_shape:
+    if not board.workload:
         return ""
     how = "estimated from sites" if board.time_is_estimate else "measured"
     device = findings.timing_environment.device.upper()
-    return f"{how}; full width, {shape_text(board.time_shape)}, {device}"
+    return f"{how}; full width, {shape_text(board.workload.shape)}, {device}"
 
 
 def leaderboard_table(findings: Findings, board: Leaderboard) -> Table:
@@ -46,7 +46,7 @@ def leaderboard_table(findings: Findings, board: Leaderboard) -> Table:
             v.gain(entry.gain),
             v.verdict(entry.gain) if findings.data else v.text(None),
             v.text(f"{entry.gain.networks} of {count}" if findings.data else None),
-            v.text("yes" if entry.is_pareto else None),
+            v.text("yes" if entry.block in board.front else None),
         ]
         for entry in board.entries
     ]
@@ -54,8 +54,9 @@ def leaderboard_table(findings: Findings, board: Leaderboard) -> Table:
         f"Means over {', '.join(board.networks)}, against no attention. Operations are 2 x "
         "MACs + element-wise + reduced."
     ]
-    if setup := labels.timing_setup(findings, findings.block_timing):
-        notes.append(f"Time and memory: {setup}.")
+    for what, cells in (("Time", board.time_cells), ("Memory", [findings.block_timing])):
+        if setup := labels.timing_setup(findings, *cells):
+            notes.append(f"{what}: {setup}.")
     if prior_ms := next((entry.prior_ms for entry in board.entries if entry.prior_ms), None):
         notes.append(
             f"Time includes the shape prior ({v.significant(prior_ms)} ms) where a block takes it."
@@ -63,7 +64,8 @@ def leaderboard_table(findings: Findings, board: Leaderboard) -> Table:
     if any(entry.gain.value is not None for entry in board.entries):
         notes.append(
             "Rows are ordered by gain; only a verdict of better or worse is evidence. Brackets are "
-            "95% intervals over seeds and patients, corrected for all comparisons."
+            "95% intervals over seeds and patients, corrected for the tables' "
+            f"comparisons of DSC ({findings.comparisons})."
         )
         blocks = [findings.blocks[name] for name in findings.attention]
         is_narrowed = any(row.recipe.width < 1 for row in findings.trained.values())
@@ -182,8 +184,8 @@ def table3(findings: Findings, rows: list[Row]) -> Table:
         n for n in findings.networks if has_scores and n not in findings.trained_networks
     ]:
         notes.append(f"This suite does not train {', '.join(untrained)}.")
-    if cell := next(iter(findings.network_timings.values()), None):
-        notes.append(f"Time: {labels.timing_setup(findings, cell)}, without the shape prior.")
+    if setup := labels.timing_setup(findings, *findings.network_timings.values()):
+        notes.append(f"Time: {setup}, without the shape prior.")
     if any(row["time_width"] and row["time_width"] < 1 for row in rows):
         notes.append(
             "A narrowed network's time is mostly call overhead, and is not what a block "

@@ -62,9 +62,10 @@ def block_time_table(findings: Findings, rows: list[Row]) -> Table:
     ]
     notes = [f"Setup: {labels.timing_setup(findings, cell)}."]
     if group and timings and group.has(FLOOR):
+        backward = ", then reads them once and their gradient twice, and writes one gradient"
         notes.append(
-            f"The floor, {v.significant(timings.median_ms(FLOOR))} ms, reads the features "
-            "twice and writes them once."
+            f"The floor, {v.significant(timings.median_ms(FLOOR))} ms, reads the features twice "
+            f"and writes them once{backward * (group.workload.mode != 'inference')}."
         )
     if group and group.prior_ms and any(row["prior_ms"] for row in rows):
         notes.append(
@@ -119,7 +120,7 @@ def ceilings_table(findings: Findings, rows: list[Row]) -> Table:
 
 def added_time_table(findings: Findings) -> Table:
     timed = next(filter(None, map(findings.network_group, findings.networks)), None)
-    is_checked = bool(timed and timed.width == 1)
+    is_checked = bool(timed and timed.width == 1 and timed.workload.mode == "inference")
     image = timed.workload.shape if timed else None
     site_cell = findings.site_cell()
     site_image = site_cell.workload.shape if site_cell and site_cell.workload else None
@@ -172,16 +173,14 @@ def added_time_table(findings: Findings) -> Table:
         "measured difference and a ratio are each a median over paired rounds, so within "
         "their brackets they can disagree."
     ]
-    setup = labels.timing_setup(
-        findings, site_cell or next(iter(findings.network_timings.values()), None)
-    )
-    return Table(
-        "added-times",
-        "Time added to each network",
-        columns,
-        body if setup else [],
-        [*notes, f"Setup: {setup}."],
-    )
+    sources = {"Estimates": [site_cell], "Whole networks": findings.network_timings.values()}
+    setups = [
+        f"{what}: {setup}."
+        for what, cells in sources.items()
+        if (setup := labels.timing_setup(findings, *cells))
+    ]
+    title = "Time added to each network"
+    return Table("added-times", title, columns, body if setups else [], [*notes, *setups])
 
 
 def all_timings_table(rows: list[Row]) -> Table:
@@ -205,7 +204,7 @@ def all_timings_table(rows: list[Row]) -> Table:
         BLOCK,
         *(Column(key.capitalize(), is_text=True) for key in words),
         *map(Column, ("Width", "Time (ms)", "Spread (ms)", "Event time (ms)")),
-        Column("Ratio", "to the group's first; tuned to its own plain"),
+        Column("Ratio", "to the group's first; tuned to its other form"),
         Column("Peak memory (MB)"),
         Column("Rounds"),
         Column("Status", is_text=True),

@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Callable
 
 from fambench.analysis.accuracy import METRICS, mean_of
-from fambench.analysis.convergence import convergence
 from fambench.analysis.findings import Findings
 from fambench.records.base import shape_text
 from fambench.records.data import DataSummary, SplitSummary
@@ -151,7 +150,7 @@ def differences_table(findings: Findings) -> Table:
 def convergence_table(findings: Findings) -> Table:
     rows = []
     for (network, name), row in findings.trained.items():
-        course = convergence(row, findings.trained[network, BASELINE])
+        course = findings.convergence(network, name)
         rows.append(
             [
                 Value(network),
@@ -181,6 +180,8 @@ def convergence_table(findings: Findings) -> Table:
         f"same seed; {labels.train_scale(findings)}. Seconds are rough, since cells train "
         "side by side."
     ]
+    if not findings.is_trained_on_one_kind:
+        notes.append("They are left out here, because the cells ran on different hardware.")
     return Table("convergence", "Convergence", columns, rows, notes, is_folded=True)
 
 

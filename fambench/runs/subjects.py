@@ -1,9 +1,11 @@
 """Blocks and networks made ready to count, and the memory that they would need."""
 
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from math import prod
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
@@ -71,10 +73,15 @@ def counted_network(
         with torch.device(device if network.is_built_in and block.is_built_in else "cpu"):
             model = build_network(network, block, width)
         shapes: dict[str, Shape] = {}
+        calls: Counter[str] = Counter()
+
+        def note(name: str, _site: nn.Module, given: Any) -> None:
+            """A shared module, such as a ResNet block's ReLU, runs its site at each call."""
+            calls[name] += 1
+            shapes[name + f" (call {calls[name]})" * (calls[name] > 1)] = tuple(given[0].shape)
+
         hooks = [
-            site.register_forward_pre_hook(
-                lambda _, given, name=name: shapes.update({name: tuple(given[0].shape)})
-            )
+            site.register_forward_pre_hook(partial(note, name))
             for name, site in model.sites().items()
         ]
         inputs = [torch.rand(shape, device=device) for _ in range(2)]

@@ -122,7 +122,7 @@ def time_blocks(
     bench = Bench(context, workload, sampling)
     features = cache(lambda: bench.tensor(workload.shape))
     builders = bench.block_builders(blocks, tuned, features)
-    builders[FLOOR] = lambda: floor_call(features())
+    builders[FLOOR] = lambda: floor_call(features(), workload.mode)
     return bench.measure(builders).model_copy(update={"prior_ms": _prior_ms(workload.shape)})
 
 

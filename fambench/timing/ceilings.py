@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from fambench.records.timing import Ceilings
+from fambench.records.timing import Ceilings, Mode
 from fambench.timing.clocks import Call
 from fambench.timing.sampling import time_calls
 
@@ -29,6 +29,12 @@ def measure_ceilings(device: torch.device, seconds: float) -> Ceilings:
     )
 
 
-def floor_call(features: Tensor) -> Call:
-    """The least that any block which pools and then gates must do: read twice, write once."""
-    return lambda: (features.sum(), features * 2)
+def floor_call(features: Tensor, mode: Mode) -> Call:
+    """The least that any block which pools and then gates must do: read twice, write once.
+
+    Backward reads the features and the incoming gradient for the gate's, then scales the latter.
+    """
+    if mode == "inference":
+        return lambda: (features.sum(), features * 2)
+    forward, incoming = floor_call(features, "inference"), torch.ones_like(features)
+    return lambda: (forward(), features.sum(), incoming.sum(), incoming * 2)

@@ -129,8 +129,9 @@ def _recalibrate(model: nn.Module, batches: Batches, order: Tensor) -> None:
 
 
 def _curve(losses: np.ndarray) -> dict[str, Any]:
-    """Means over equal runs of steps, as far as they are finite."""
-    parts = np.array_split(losses, min(CURVE_POINTS, len(losses)))
+    """Means over evenly spaced runs of steps, as far as they are finite."""
+    points = min(CURVE_POINTS, len(losses))
+    parts = np.split(losses, np.arange(1, points) * len(losses) // points)
     means = np.array([part.mean(dtype=np.float64) for part in parts])
     kept = int(np.isfinite(means).cumprod().sum())
     return {

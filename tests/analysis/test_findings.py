@@ -10,10 +10,11 @@ from fambench.analysis.convergence import convergence
 from fambench.analysis.findings import Findings
 from fambench.analysis.latency import site_estimate
 from fambench.analysis.leaderboard import leaderboard, pareto_front
-from fambench.analysis.rows.tables import table3_row
+from fambench.analysis.rows.tables import leaderboard_rows, table3_row
 from fambench.records.results import Gpu
 from fambench.records.timing import RESIZE, SiteTimings, TimingGroup, Timings, Workload
 from fambench.records.training import Recipe
+from fambench.report.build import report_files
 from tests.made_up import MACHINE, SHAPE, cell, count_cell, run_of, time_cell, train_cells
 
 GPU = MACHINE.model_copy(
@@ -74,6 +75,7 @@ def test_one_bad_or_missing_seed_marks_the_row_and_keeps_it_out_of_the_ranking()
         findings = Findings(run_of([*bare, *good[:2], last]))
         row = table3_row(findings, "unet", "fam")
         assert (row["status"], row["dsc_gain"], row["latency_ms"]) == (status, None, None)
+        assert (row["dsc"] is None) == (status == "missing")  # not that of the other two seeds
         assert "Not in this run: count, time" in row["reason"]
         assert leaderboard(findings).entries[0].gain.value is None
 
@@ -83,13 +85,10 @@ def test_a_block_that_fails_in_one_network_is_not_ranked_on_the_others():
     for network, fam in (("unet", 0.9), ("fcn", 0.1)):
         for block, dice in (("none", 0.6), ("se", 0.65), ("fam", fam)):
             cells += train_cells(block, dices(dice), network)
-    se, fam = leaderboard(Findings(run_of(cells))).entries
-    assert (se.block, se.gain.verdict, se.is_pareto) == ("se", "better", True)
-    assert (fam.gain.verdict, fam.gain.reason, fam.is_pareto) == (
-        "no verdict",
-        "not ok in fcn",
-        False,
-    )
+    board = leaderboard(Findings(run_of(cells)))
+    se, fam = board.entries
+    assert (se.block, se.gain.verdict, board.front) == ("se", "better", {"none", "se"})
+    assert (fam.gain.verdict, fam.gain.reason) == ("no verdict", "not ok in fcn")
 
 
 def test_convergence_by_hand():
@@ -133,7 +132,7 @@ def test_the_leaderboard_charges_the_prior_and_marks_the_front():
         cells += [count_cell(block, 1000 + params, 10 * params), *train_cells(block, dices(dice))]
     board = leaderboard(Findings(run_of(cells)))
     summary = [
-        (e.block, e.added_params, e.added_operations, e.added_ms, e.is_pareto)
+        (e.block, e.added_params, e.added_operations, e.added_ms, e.block in board.front)
         for e in board.entries
     ]
     assert summary == [
@@ -157,8 +156,33 @@ def test_the_leaderboard_prefers_the_estimate_to_a_difference_lost_in_noise(nois
     assert (board.entries[0].added_ms, board.time_is_estimate) == (added_ms, bool(noise))
 
 
-def six_networks(fam_dice, environment=GPU, width=1.0, **data):
-    recipe, cells = Recipe(width=width, steps=8000, batch=1), []
+def test_an_estimate_is_labelled_with_its_own_mode():
+    workload, timings = Workload(shape=SHAPE), Timings(device="cpu", wall_ms={"se": [1.5] * 6})
+    groups = [TimingGroup(workload=workload, timings=timings)]
+    sites = SiteTimings(site_shapes={"unet": [SHAPE]}, groups=groups, prior_ms=3)
+    whole = time_cell({"none": 100, "se": 102}, 0.3, mode="forward+backward")
+    run = run_of([whole, cell("time-sites", sites, workload=workload)])
+    (row,) = leaderboard_rows(Findings(run))
+    assert (row["added_ms"], row["time_mode"]) == (1.5, "inference")
+    report = report_files(run, lambda _: None)["report.md"].decode()
+    assert "Estimates: inference" in report
+    assert "Whole networks: forward+backward" in report
+
+
+def test_every_machine_is_named_and_seconds_are_not_compared_across_them():
+    other = MACHINE.model_copy(update={"processor": "Other"})
+    cells = [time_cell({"none": 1}), time_cell({"none": 1}, network="fcn", environment=other)]
+    cells += [*train_cells("none", dices(0.6)), *train_cells("fam", dices(0.7), environment=other)]
+    findings = Findings(run_of(cells))
+    assert findings.timing_hardware == "Other, 2 threads and Test, 2 threads"
+    row = table3_row(findings, "unet", "fam")
+    assert (row["time_hardware"], row["train_hardware"]) == ("Test, 2 threads", "Other, 2 threads")
+    assert (row["steps_to_baseline"], row["seconds_to_baseline"]) == (30, None)
+
+
+def six_networks(fam_dice, environment=GPU, width=1.0, batch=1, **data):
+    recipe = Recipe(recipe="paper", width=width, steps=8000, batch=batch, learning_rate=0.001)
+    cells = []
     for network in paper.SITE_LAYOUTS:
         for block, dice in (("none", 0.6), ("fam", fam_dice(network))):
             cells += train_cells(
@@ -187,6 +211,8 @@ def test_claims_get_a_verdict_at_the_papers_scale():
     [
         ({"environment": MACHINE}, "a CPU"),
         ({"width": 0.5}, "narrowed"),
+        ({"width": 2}, "widened"),
+        ({"batch": 8}, "another recipe"),
         ({"synthetic": True}, "synthetic"),
         ({"size": (64, 64)}, "64x64"),
     ],

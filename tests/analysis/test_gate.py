@@ -110,3 +110,15 @@ def test_a_tolerance_that_could_be_read_two_ways_is_refused():
     assert [share(text) for text in ("5%", "0.05", "150%")] == [0.05, 0.05, 1.5]
     with pytest.raises(InputError, match="as 5%"):
         share("5")
+
+
+@pytest.mark.parametrize(("noise", "status"), [(0.001, "same"), (0.3, "unresolved")])
+def test_a_change_lost_in_noise_is_not_called_the_same(noise, status):
+    def run(seed):
+        spread = noise * np.random.default_rng(seed).standard_normal((3, 8)) / 3
+        timed = time_cell({"none": 100, "fam": 120}, noise, seed=seed)
+        return run_of([timed, *train_cells("none", 0.6 + spread - spread.mean())])
+
+    checks = compare(run(0), run(1), Tolerances(time=0.02, dsc=0.01))
+    assert [(check.status, check.fails) for check in checks] == [(status, False)] * 2
+    assert ("| unresolved |" in gate_markdown(checks)) == (status == "unresolved")

@@ -8,8 +8,9 @@ from fambench.analysis.intervals import over_runs, over_seeds_and_patients
 
 TRIALS = 1000
 # Seeds, patients in each fold, and rows compared: standard on covid20-128 and on the phantom,
-# quick with --seeds 3, paper on covid20, and the smallest run that gets a verdict.
+# quick with --seeds 3, paper on covid20, the smallest run that gets a verdict, and many seeds.
 DESIGNS = [(3, [5, 5, 4], 6), (3, [14, 13, 13], 6), (3, [8], 3), (3, [18], 3), (2, [6], 1)]
+DESIGNS += [(20, [6], 10)]
 # Standard deviations between runs, between patients, and of the rest.
 SPREADS = [(1, 0, 0.1), (0, 1, 0.1), (0, 0, 1), (1, 1, 1), (0.3, 1, 2)]
 
@@ -47,9 +48,10 @@ def test_the_detectable_difference_is_found_about_four_times_in_five():
     assert 0.7 < np.mean(found) < 0.92
 
 
-def test_with_no_seed_noise_it_is_students_interval_over_patients():
+@pytest.mark.parametrize("seeds", [3, 30])
+def test_with_no_seed_noise_it_is_students_interval_over_patients(seeds):
     gains = np.array([1.0, 4, 2, 8, 5, 7, -1])
-    found = over_seeds_and_patients([np.tile(gains, (3, 1))], comparisons=2)
+    found = over_seeds_and_patients([np.tile(gains, (seeds, 1))], comparisons=2)
     expected = stats.t.interval(0.975, 6, gains.mean(), stats.sem(gains))
     assert (found.low, found.high) == pytest.approx(expected)
     assert vars(over_runs(gains, 2)) == pytest.approx(vars(found))

@@ -6,8 +6,9 @@ import pytest
 import torch
 from torch import nn
 
-from fambench import InputError, build_network, count_ops
+from fambench import BlockSpec, InputError, build_network, count_ops
 from fambench.networks.spec import NetworkSpec
+from fambench.runs.subjects import counted_network
 
 SEGMENTERS = [
     "segmentation_models_pytorch:Unet,encoder_name=resnet18,encoder_weights=None",
@@ -82,3 +83,13 @@ def test_only_a_width_that_defaults_to_one_is_a_multiplier():
 )
 def test_the_papers_spellings(typed, name):
     assert NetworkSpec.parse(typed).name == name
+
+
+def test_every_call_of_a_shared_module_is_a_site():
+    def shared():
+        relu = nn.ReLU()
+        return nn.Sequential(nn.Conv2d(1, 4, 1), relu, nn.MaxPool2d(2), relu, nn.Conv2d(4, 1, 1))
+
+    network = NetworkSpec.parse({"spec": shared, "sites": "1"})
+    counted = counted_network(network, BlockSpec.parse("se"), (1, 1, 32, 32), 1.0)
+    assert counted.sites == {"1": (1, 4, 32, 32), "1 (call 2)": (1, 4, 16, 16)}

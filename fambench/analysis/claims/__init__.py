@@ -20,7 +20,7 @@ CLAIMS = [
     ("FAM is about 4 ms faster than CBAM", f"2 to 8 ms on an {paper.GPU}", cost.is_faster),
     ("FAM adds almost no parameters or FLOPs", "Table 3", cost.adds_little),
     ("FAM converges sooner, to a lower loss", "Fig. 12", training.converges_sooner),
-    ("FAM's spatial map falls on the lesion; CBAM's does not", "Fig. 10", training.maps_the_lesion),
+    ("FAM's spatial map follows the lesion, more than CBAM's", "Fig. 10", training.maps_the_lesion),
 ]
 
 

@@ -83,5 +83,5 @@ def is_faster(findings: Findings) -> Tested:
         f"FAM is {abs(mean):.2f} ms {'faster' if mean > 0 else 'slower'} on average, without its "
         f"prior ({groups[0].prior_ms:.2f} ms). Networks: {tally}."
     )
-    scale = f"full size on {environment.hardware}; the direction is tested, not the 4 ms"
+    scale = f"full size on {findings.timing_hardware}; the direction is tested, not the 4 ms"
     return at_scale(verdict, evidence, shortfalls, scale)

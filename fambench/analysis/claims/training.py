@@ -26,7 +26,7 @@ from fambench.analysis.intervals import over_runs
 from fambench.records.results import BASELINE
 from fambench.records.training import Trained
 
-PAPER_EPOCHS = 100
+PAPER_EPOCHS, PAPER_RECIPE = 100, ("paper", 1, 0.001, "float32")
 # FAM's run and its rival's, to a figure that is above 0 if the claim holds.
 Advantage = Callable[[Trained, Trained], float | None]
 
@@ -36,7 +36,8 @@ def raises_dsc(findings: Findings) -> Tested:
 
 
 def lowers_errors(findings: Findings) -> Tested:
-    return _by_patient(findings, [BASELINE], patient_errors, "wrong pixels a slice", -1)
+    unit = f"wrong pixels a slice, {findings.dsc_kind}"
+    return _by_patient(findings, [BASELINE], patient_errors, unit, -1)
 
 
 def beats_rivals(findings: Findings) -> Tested:
@@ -88,7 +89,8 @@ def _by_patient(
     pairs = {rival: _pairs(findings, rival) for rival in rivals}
     if not (any(pairs.values()) and findings.data):
         return NOT_TESTED
-    comparisons = max(sum(map(len, pairs.values())), findings.comparisons)
+    is_in_the_tables = (rivals, score) == ([BASELINE], patient_dsc)
+    comparisons = findings.comparisons + (0 if is_in_the_tables else sum(map(len, pairs.values())))
     sentences, intervals = [], []
     for rival, own in pairs.items():
         found = [paired_difference([pair], findings.data, comparisons, score) for pair in own]
@@ -120,7 +122,8 @@ def _by_run(
         samples += [[value for value in values if value is not None] for values in by_pair]
     if None in means:
         return NOT_TESTED
-    intervals = (over_runs(values, len(samples)) if values[1:] else None for values in samples)
+    comparisons = findings.comparisons + len(samples)
+    intervals = (over_runs(values, comparisons) if values[1:] else None for values in samples)
     verdict, tally = all_above_zero(intervals, PAPER_NETWORKS * len(advantages))
     return _at_training_scale(findings, verdict, f"{words(*means)} Comparisons: {tally}.")
 
@@ -133,6 +136,10 @@ def _at_training_scale(findings: Findings, verdict: Verdict, evidence: str) -> T
     shortfalls = {
         "synthetic data": findings.data.synthetic,
         "narrowed networks": any(recipe.width < 1 for recipe in recipes),
+        "widened networks": any(recipe.width > 1 for recipe in recipes),
+        "another recipe": any(
+            (r.recipe, r.batch, r.learning_rate, r.precision) != PAPER_RECIPE for r in recipes
+        ),
         f"{height}x{width} images": height * width < PAPER_PIXELS,
         "short training": any(recipe.steps * recipe.batch < full_length for recipe in recipes),
         "a CPU": findings.training_environment.device == "cpu",

@@ -62,6 +62,7 @@ def timing_rows(findings: Findings) -> Iterator[Row]:
                 },
                 "device": environment.device,
                 "hardware": environment.hardware,
+                "tf32": environment.tf32,
                 **status_fields([variant_hole(cell, name)], None, []),
             }
 

@@ -5,7 +5,6 @@ from dataclasses import asdict
 
 from fambench.analysis import paper
 from fambench.analysis.accuracy import METRICS, TrainedRow
-from fambench.analysis.convergence import convergence
 from fambench.analysis.findings import Findings
 from fambench.analysis.latency import variant_hole
 from fambench.analysis.leaderboard import leaderboard
@@ -24,13 +23,13 @@ from fambench.analysis.rows.fields import (
 from fambench.loading.syntax import options_text
 from fambench.records.base import shape_text
 from fambench.records.counts import PAPER_CATEGORIES, Counted
-from fambench.records.results import BASELINE
+from fambench.records.results import BASELINE, Cell
 from fambench.records.suite import PAPER_BLOCK_SHAPE
 from fambench.records.timing import FLOOR, Interval, TimingGroup, tuned_variant
 
 LEADERBOARD_SETUP = (
-    *("count_shape", "time_precision", "time_mode", "time_backend", "train_shape", "seeds"),
-    *("data", "split", "lung_masks", "dsc_kind", "device"),
+    *("count_shape", "train_shape", "seeds", "data", "split", "lung_masks", "dsc_kind"),
+    *("device", "tf32"),
 )
 
 
@@ -62,6 +61,7 @@ def table2_row(findings: Findings, block: str) -> Row:
         "peak_bytes": group.peak_bytes.get(block) if group else None,
         "device": findings.timing_environment.device,
         "hardware": findings.timing_environment.hardware,
+        "tf32": findings.timing_environment.tf32,
         **{key: field_of(time_cell, "workload", key) for key in ("precision", "mode")},
         "backend": findings.backend_of(block, field_of(time_cell, "workload", "backend")),
         "options": options_text(described.options),
@@ -100,7 +100,7 @@ def table3_row(findings: Findings, network: str, block: str) -> Row:
         **{f"added_{name}": findings.added(network, block, name) for name in COUNTS},
         **{name: trained.metric(name) if trained else None for name in METRICS},
         **gain_fields(findings.gain(block, network) if trained and block != BASELINE else None),
-        **_training(findings, trained, network),
+        **_training(findings, trained, network, block),
         "latency_ms": median_ms(group, block),
         **ratio_fields(group, block, BASELINE),
         "prior_ms": field_of(group, "prior_ms") if described.takes_prior else None,
@@ -109,14 +109,13 @@ def table3_row(findings: Findings, network: str, block: str) -> Row:
         **standing,
         "count_shape": shape_field(field_of(count_cell, "shape")),
         "count_width": field_of(counted, "width"),
-        "time_shape": shape_field(field_of(time_cell, "workload", "shape")),
         "time_width": field_of(group, "width"),
-        **{f"time_{key}": field_of(time_cell, "workload", key) for key in ("precision", "mode")},
-        "time_backend": findings.backend_of(block, field_of(time_cell, "workload", "backend")),
+        **_time_setup(findings, block, [time_cell] if time_cell else []),
         "estimate_shape": shape_field(field_of(findings.site_cell(), "workload", "shape")),
         "train_shape": shape_field(trained.cells[0].shape) if trained else None,
         **{f"train_{key}": field_of(trained, "recipe", key) for key in ("width", "precision")},
         "train_backend": findings.backend_of(block, field_of(trained, "recipe", "backend")),
+        "train_hardware": " and ".join(findings.hardware_of(trained.cells)) if trained else None,
         "steps": field_of(trained, "recipe", "steps"),
         "seeds": len(trained.by_seed) if trained else None,
         "data": findings.data_label if data else None,
@@ -124,14 +123,25 @@ def table3_row(findings: Findings, network: str, block: str) -> Row:
         "lung_masks": field_of(data, "lung_masks"),
         "dsc_kind": findings.dsc_kind if data else None,
         "device": environment.device,
+        "tf32": environment.tf32,
         "options": options_text(described.options),
         "narrowed_options": options_text(described.narrowed_options or {}) or None,
         **{f"printed_{name}": field_of(printed, name) for name in paper.Printed._fields},
     }
 
 
-def _training(findings: Findings, row: TrainedRow | None, network: str) -> Row:
-    course = convergence(row, findings.trained[network, BASELINE]) if row else None
+def _time_setup(findings: Findings, block: str, cells: list[Cell]) -> Row:
+    workload = cells[0].workload if cells else None
+    return {
+        "time_shape": shape_field(field_of(workload, "shape")),
+        **{f"time_{key}": field_of(workload, key) for key in ("precision", "mode")},
+        "time_backend": findings.backend_of(block, field_of(workload, "backend")),
+        "time_hardware": " and ".join(findings.hardware_of(cells)) if cells else None,
+    }
+
+
+def _training(findings: Findings, row: TrainedRow | None, network: str, block: str) -> Row:
+    course = findings.convergence(network, block) if row else None
     fields = ("steps_to_baseline", "seconds_to_baseline", "mean_loss", "final_loss")
     return {
         "whole_lung_dsc": field_of(row, "lung_floor"),
@@ -151,8 +161,10 @@ def leaderboard_rows(findings: Findings) -> Iterator[Row]:
         yield {
             "attention": entry.block,
             **fields,
+            "is_pareto": entry.block in board.front,
             "time_is_estimate": board.time_is_estimate,
-            "time_shape": shape_field(board.time_shape),
+            **_time_setup(findings, entry.block, board.time_cells),
+            "memory_mode": field_of(findings.block_timing, "workload", "mode"),
             **gain_fields(entry.gain),
             "dsc_networks": entry.gain.networks,
             "train_widths": " ".join(
