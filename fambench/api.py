@@ -6,6 +6,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from fambench.errors import InputError
 from fambench.records.results import Results
 from fambench.records.suite import Suite
 from fambench.runs.folder import RunFolder
@@ -161,6 +162,11 @@ def carry_out(
     from fambench.runs.runner import execute
 
     with folder.claimed():
+        if planned.placement.found_no_gpu and folder.holds_gpu_work:
+            raise InputError(
+                f"{folder.path} was run on a GPU, and torch can use none here. Check the driver, "
+                "or add --device cpu to measure everything again on the CPU."
+            )
         folder.begin(planned.plan)
         execute(planned, folder.store, progress, wait)
         return write_report(folder, progress.note, tidy=True)
@@ -174,7 +180,7 @@ def write_report(
 
     results, target = folder.load(note), target or folder
     files = report_files(results, folder.store.read_arrays)
-    if target.holds_a_run and not target.store.plan_path.exists():
+    if target.has_only_results:
         del files["results.json"]  # the only copy of the records, which were just read from it
-    (target.write if tidy else target.add)(files)
+    (target.write if tidy else target.add)(files, note)
     return Run(results, target.path)

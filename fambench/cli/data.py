@@ -1,6 +1,7 @@
 """`fambench data inspect` and `fambench data fetch`."""
 
 import sys
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -34,7 +35,7 @@ def inspect(
     from fambench.report.cases import prior_stages
     from fambench.report.style import styled
     from fambench.report.training_tables import table1
-    from fambench.runs.folder import RunFolder
+    from fambench.runs.outputs import OutputFolder
     from fambench.runs.progress import Progress
     from fambench.runs.suite import load_suite
 
@@ -52,7 +53,7 @@ def inspect(
     if out or not json:
         with styled(), np.load(data.examples) as examples:
             picture = picture_bytes(prior_stages(summary.name, dict(examples)), "png")
-        RunFolder(sheet.parent).add({sheet.name: picture})
+        OutputFolder(sheet.parent).add({sheet.name: picture}, partial(print, file=sys.stderr))
     if json:
         extra = {
             "splits": [split.model_dump() for split in splits],

@@ -49,7 +49,7 @@ def report(
         for number, name in enumerate(names, 1)
     ]
     runs = {label: source.load(show) for label, source in zip(labels, sources, strict=True)}
-    target.write(document_files(side_by_side(runs)))
+    target.write(document_files(side_by_side(runs)), show)
     show(f"Report: {target.path / 'report.html'}")
 
 
@@ -88,7 +88,9 @@ def gate(base: "Results", new: "Results", limits: "Tolerances", folder: "RunFold
     from fambench.report.gate_report import changes_table, gate_markdown, gate_sentence, junit_xml
 
     checks = compare(base, new, limits)
-    folder.add({"compare.md": gate_markdown(checks).encode(), "compare.xml": junit_xml(checks)})
+    folder.add(
+        {"compare.md": gate_markdown(checks).encode(), "compare.xml": junit_xml(checks)}, show
+    )
     show(changes_table(checks), f"{gate_sentence(checks)} See {folder.path / 'compare.md'}")
     return any(check.fails for check in checks)
 

@@ -20,8 +20,11 @@ GENERAL_CASES = [
 ]
 SHRUNK_SIDE = 32
 ZERO_WIDTH_FIX = "a hidden width came to 0; use max(4, channels // reduction)"
+DEVICE_FIX = "make tensors with device=features.device or as buffers, and do not call .cuda()"
 # Words in an error, and what usually lies behind them.
 FIXES = {
+    "CUDA": DEVICE_FIX,
+    "NVIDIA driver": DEVICE_FIX,
     "more than 1 value per channel": (
         "BatchNorm cannot train on a pooled 1x1 map at batch 1; use GroupNorm or LayerNorm there"
     ),
@@ -42,7 +45,6 @@ FIXES = {
         "that sides are even or equal"
     ),
     "channels": "size every layer from the first parameter, and call that parameter `channels`",
-    "CUDA": "make tensors with device=features.device instead of calling .cuda()",
     "size": "take sizes from features.shape, and do not assume that they are even, square or large",
 }
 
@@ -69,6 +71,19 @@ def check_block(
             findings.append(finding)
         after_case()
     return Checked(cases=len(cases), findings=findings)
+
+
+def device_problem(spec: BlockSpec) -> str | None:
+    """A tensor that stays on the CPU fails beside shapes alone as it would on a GPU."""
+    shape = GENERAL_CASES[0].shape
+    try:
+        block = spec.build(shape[1]).to("meta").eval()
+        Alone(block)(*block_inputs(block, shape, "meta"))
+    except Exception as error:  # blocks that read values fail here too, and may
+        if "expected device" in str(error) or "same device" in str(error):
+            place = without_folders(where(error))
+            return f"On a GPU it would fail: a tensor stays on the CPU{place}. Fix: {DEVICE_FIX}."
+    return None
 
 
 def _shrunk(case: Case) -> Case:

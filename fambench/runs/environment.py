@@ -20,7 +20,7 @@ def describe_environment(device: torch.device) -> Environment:
         processor=processor_name(),
         threads=torch.get_num_threads(),
         gpu=_gpu(device) if on_gpu else None,
-        tf32=on_gpu and torch.backends.cudnn.allow_tf32,
+        tf32=on_gpu and torch.backends.cudnn.conv.fp32_precision == "tf32",  # type: ignore[attr-defined]
         cudnn_autotune=on_gpu and torch.backends.cudnn.benchmark,
         reuses_memory=platform.libc_ver()[0] == "glibc"
         and os.environ.get("MALLOC_MMAP_MAX_") == "0",

@@ -21,13 +21,16 @@ def forward_seconds(counts: OpCounts, device: str, threads: int) -> float:
     return parallel / (threads if device == "cpu" else 1) + overhead * len(counts.by_module)
 
 
-def training(counts: OpCounts, recipe: Recipe, has_block: bool, device: str) -> Estimate:
+def training(
+    counts: OpCounts, recipe: Recipe, has_block: bool, device: str, data_bytes: int
+) -> Estimate:
     """`counts` are those of one batch through the network without attention."""
     step = (
         3 * forward_seconds(counts, device, recipe.threads) * (BLOCK_OVERHEAD if has_block else 1)
     )
     state_bytes = 12 * counts.params  # weights and Adam's two moments
     memory = WORKER_BYTES + 2 * state_bytes + counts.bytes_moved
+    memory += data_bytes if device == "cuda" else 0  # a CPU only maps it
     return Estimate(1 + recipe.steps * step, memory, 50_000, state_bytes)
 
 

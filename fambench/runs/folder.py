@@ -1,9 +1,8 @@
-"""A run folder, in which fambench replaces or removes only the files that it wrote."""
+"""A run folder: its store, its saved results, and the lock that keeps it to one run."""
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -11,16 +10,13 @@ from filelock import FileLock, Timeout
 from fambench.errors import InputError
 from fambench.records.results import Results
 from fambench.runs.atomic import write_atomically
+from fambench.runs.outputs import OutputFolder
 from fambench.runs.store import Note, Store, read_results, read_versioned
 
-LEDGER = "fambench-files.json"  # not hidden, so that it is copied and archived with the rest
 MAIN_OUTPUTS = ("results.json", "report.html", "report.md", "table2.csv", "table3.csv")
 
 
-@dataclass(frozen=True)
-class RunFolder:
-    path: Path
-
+class RunFolder(OutputFolder):
     @classmethod
     def at(cls, path: Path) -> "RunFolder":
         """Users also point at the results.json inside."""
@@ -31,17 +27,45 @@ class RunFolder:
         return self.store.plan_path.exists() or (self.path / "results.json").exists()
 
     @property
+    def has_only_results(self) -> bool:
+        return self.holds_a_run and not self.store.plan_path.exists()
+
+    @property
+    def holds_gpu_work(self) -> bool:
+        """A checkpoint of a first cell shows only in the plan, and Slurm's work only in cells."""
+        with suppress(InputError):
+            saved = self.load()
+            used = [saved.environment, *(c.outcome.environment for c in saved.cells if c.outcome)]
+            return any(each and each.device == "cuda" for each in used)
+        return False
+
+    @property
     def store(self) -> Store:
         return Store(self.path.absolute() / "store")
 
     def load(self, note: Note = lambda _: None) -> Results:
         """From the store where there is one, so that a partial run shows all that is done."""
-        if self.store.plan_path.exists():
-            return self.store.filled(read_results(self.store.plan_path), note)
         saved = self.path / "results.json"
+        if self.store.plan_path.exists():
+            results = self.store.filled(read_results(self.store.plan_path), note)
+            return self._with_lost_cells(results, saved)
         if not saved.is_file():
             raise InputError(f"{self.path} is not a run folder: it has no results.json.")
         return read_results(saved)
+
+    def _with_lost_cells(self, results: Results, saved: Path) -> Results:
+        """After half a copy or a clean-up, results.json may be all that still has a cell."""
+        lost = {cell.key for cell in results.cells if not self.store.cell_path(cell.key).exists()}
+        if not (lost and saved.is_file()):
+            return results
+        with suppress(InputError):
+            kept = {c.key: c.outcome for c in read_results(saved).cells if not c.hole}
+            cells = [
+                c.model_copy(update={"outcome": kept.get(c.key)}) if c.key in lost else c
+                for c in results.cells
+            ]
+            return results.model_copy(update={"cells": cells})
+        return results
 
     @contextmanager
     def claimed(self) -> Iterator[None]:
@@ -52,7 +76,7 @@ class RunFolder:
         is_ours = marker.exists() or self.store.plan_path.exists()
         if not is_ours and self.store.folder.exists() and any(self.store.folder.iterdir()):
             raise self._foreign("store")
-        self._require_ours(MAIN_OUTPUTS)
+        self.require_ours(MAIN_OUTPUTS)
         for earlier in (self.store.plan_path, self.path / "results.json"):
             with suppress(OSError, KeyError, json.JSONDecodeError, UnicodeDecodeError):
                 read_versioned(earlier)  # refuses a newer format
@@ -77,36 +101,3 @@ class RunFolder:
         if earlier.exists():
             self.store.put_aside(earlier)
         write_atomically(self.store.plan_path, plan.model_dump_json().encode())
-
-    def add(self, outputs: dict[str, bytes]) -> None:
-        self._require_ours(outputs)
-        self._record(self._written() | set(outputs))
-        for name, content in outputs.items():
-            write_atomically(self.path / name, content)
-
-    def write(self, outputs: dict[str, bytes]) -> None:
-        """Also removes outputs of an earlier report that this one no longer has."""
-        self.add(outputs)
-        for stale in self._written() - set(outputs):
-            if (self.path / stale).resolve().is_relative_to(self.path.resolve()):
-                (self.path / stale).unlink(missing_ok=True)
-        self._record(set(outputs))
-
-    def _written(self) -> set[str]:
-        with suppress(OSError, ValueError):
-            return set(json.loads((self.path / LEDGER).read_bytes()))
-        return set()
-
-    def _record(self, names: set[str]) -> None:
-        write_atomically(self.path / LEDGER, json.dumps(sorted(names), indent=0).encode())
-
-    def _require_ours(self, names: Iterable[str]) -> None:
-        for name in sorted(set(names) - self._written()):
-            if (self.path / name).exists():
-                raise self._foreign(name)
-
-    def _foreign(self, name: str) -> InputError:
-        return InputError(
-            f"{self.path / name} exists, and fambench has no record of writing it, so it will "
-            "not replace it. Move it, or choose another --out."
-        )

@@ -20,11 +20,14 @@ from fambench.records.results import Cell, Outcome, Result
 from fambench.runs.atomic import write_atomically
 from fambench.runs.environment import describe_environment
 from fambench.runs.store import Store
-from fambench.timing.device import device_settings
+from fambench.timing.device import apply_settings
 
 Phase = Literal["check", "count", "time", "train"]
 Message = tuple[Literal["progress", "blame", "note", "done", "lost", "stop"], Any]
 HEARTBEAT_SECONDS = 0.5
+DEFAULT_THREADS = torch.get_num_threads()  # before a cell or a user's file changes it
+# From torch's CPU allocator, C++, the CUDA runtime, and cuBLAS or cuDNN.
+OUT_OF_MEMORY_WORDS = ("can't allocate memory", "bad_alloc", "out of memory", "ALLOC_FAILED")
 MODELS = ("attention", "networks", "runs/subjects.py")
 # The code whose change makes a phase's stored cells stale.
 CODE = {
@@ -116,14 +119,14 @@ def run_job(job: Job, store: Store, device_name: str, send: Callable[[Message], 
         torch.cuda.set_device(device.index or 0)
     context, start = Context(job, store, device, send), time.perf_counter()
     result, hole = None, _load_code(job)
-    with device_settings(job.threads, job.tf32):
-        environment = describe_environment(device)
-        try:
-            result = None if hole else job.work(context)
-        except StorageError:
-            raise
-        except (Exception, SystemExit) as error:
-            hole = context.hole_after(error)
+    apply_settings(job.threads or DEFAULT_THREADS, job.tf32)
+    environment = describe_environment(device)
+    try:
+        result = None if hole else job.work(context)
+    except StorageError:
+        raise
+    except (Exception, SystemExit) as error:
+        hole = context.hole_after(error)
     seconds = round(time.perf_counter() - start, 3)
     outcome = Outcome(result=result, hole=hole, seconds=seconds, environment=environment)
     store.write_outcome(job.cell.key, outcome)
@@ -155,5 +158,5 @@ def hole_for(error: BaseException) -> Hole:
 
 
 def is_out_of_memory(error: BaseException) -> bool:
-    is_cpu_refusal = "can't allocate memory" in str(error) or "bad_alloc" in str(error)
-    return isinstance(error, MemoryError | torch.OutOfMemoryError) or is_cpu_refusal
+    is_refusal = any(words in str(error) for words in OUT_OF_MEMORY_WORDS)
+    return isinstance(error, MemoryError | torch.OutOfMemoryError) or is_refusal

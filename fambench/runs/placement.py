@@ -6,12 +6,12 @@ from typing import Literal
 import psutil
 import torch
 
-from fambench.errors import InputError
+from fambench.errors import InputError, describe_error
 from fambench.records.results import Environment
 from fambench.records.suite import Suite
 from fambench.runs.environment import describe_environment, usable_cores
 from fambench.runs.job import Job
-from fambench.timing.device import device_settings, resolve_device
+from fambench.timing.device import resolve_device
 
 MAX_JOBS = 256
 USABLE_MEMORY = 0.8
@@ -26,6 +26,7 @@ class Placement:
     environment: Environment
     # Times from different machines get different keys, so that they are never mixed.
     machine: object
+    found_no_gpu: bool = False
 
     @property
     def device(self) -> str:
@@ -64,10 +65,25 @@ def place(
     resolved = list(dict.fromkeys(resolve_device(name) for name in names))
     if len({each.type for each in resolved}) > 1:
         raise InputError("--devices cannot mix the CPU with GPUs: their results would differ.")
-    if len({describe_environment(each).hardware for each in resolved}) > 1:
+    environments = [_environment(each, suite) for each in resolved]
+    if len({each.hardware for each in environments}) > 1:
         raise InputError("--devices must be GPUs of one model, so that their results compare.")
     if resolved[0].type == "cpu" and (suite.time.cold_cache or suite.time.cuda_graph):
         raise InputError("time.cold_cache and time.cuda_graph need a CUDA device.")
-    with device_settings(suite.time.threads, suite.tf32):
-        environment = describe_environment(resolved[0])
-    return Placement(executor, list(map(str, resolved)), jobs, environment, environment)
+    found_no_gpu = names == ["auto"] and resolved[0].type == "cpu"
+    first = environments[0]
+    return Placement(executor, list(map(str, resolved)), jobs, first, first, found_no_gpu)
+
+
+def _environment(device: torch.device, suite: Suite) -> Environment:
+    """As a timing worker will have it."""
+    on_gpu = device.type == "cuda"
+    try:
+        here = describe_environment(device)
+    except RuntimeError as error:
+        raise InputError(
+            f"torch cannot use {device}: {describe_error(error)} Install a torch that suits the "
+            "GPU and its driver, or use --device cpu."
+        ) from error
+    threads, tf32 = suite.time.threads or here.threads, on_gpu and suite.tf32
+    return here.model_copy(update={"threads": threads, "tf32": tf32, "cudnn_autotune": on_gpu})

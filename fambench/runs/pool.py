@@ -5,7 +5,7 @@ import signal
 import subprocess
 import sys
 import time
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Iterable
 from dataclasses import replace
 from multiprocessing.connection import Pipe, wait
@@ -24,6 +24,8 @@ START_SECONDS = 120  # for importing torch from a slow disk
 # glibc otherwise returns each large tensor's pages and faults them in again, which can take longer
 # than the work and depends on what ran before. CUDA's allocator keeps its memory in the same way.
 REUSE_MEMORY = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**30)}
+# Adam's step asks for the GPU's stream even for weights on the CPU, which takes GPU memory.
+NO_GPUS = {"CUDA_VISIBLE_DEVICES": ""}
 
 
 class Worker:
@@ -40,7 +42,7 @@ class Worker:
             pass_fds=handles,
             stdin=subprocess.DEVNULL,
             stdout=sys.__stderr__,  # a block's prints must not land in our JSON
-            env=REUSE_MEMORY | dict(os.environ),
+            env=REUSE_MEMORY | dict(os.environ) | (NO_GPUS if device == "cpu" else {}),
         )
         theirs.close()
         os.close(lifeline)
@@ -68,6 +70,7 @@ class Pool:
     def __init__(self, store: Store, devices: list[str], hang_seconds: float) -> None:
         self.store, self.hang_seconds = store, hang_seconds
         self.workers = [Worker(device) for device in devices]
+        self.failed_on: defaultdict[str, set[str]] = defaultdict(set)  # devices, by cell key
 
     def __enter__(self) -> Self:
         return self
@@ -80,8 +83,8 @@ class Pool:
         queue = deque(jobs)
         while queue or any(worker.job for worker in self.workers):
             for worker in list(self.workers):
-                if queue and not worker.job:
-                    self._begin(worker, queue.popleft())
+                if not worker.job and (job := self._take(queue, worker.device)):
+                    self._begin(worker, job)
             busy = [worker for worker in self.workers if worker.job]
             soonest = min(worker.deadline for worker in busy)
             ready = wait([w.pipe for w in busy], max(0, min(60, soonest - time.monotonic())))
@@ -91,6 +94,23 @@ class Pool:
                 elif time.monotonic() > worker.deadline:
                     reason = f"No progress for {self.hang_seconds:g} s (hang_seconds): stopped."
                     self._lose(worker, Hole(status="failed", reason=reason), queue, progress)
+
+    def _take(self, queue: deque[Job], device: str) -> Job | None:
+        for place, job in enumerate(queue):
+            if device not in self.failed_on[job.cell.key]:
+                del queue[place]
+                return job
+        return None
+
+    def _settle(self, job: Job, device: str, queue: deque[Job], progress: Progress) -> None:
+        """A failed cell goes to the other GPUs: a full or faulty one would fail the whole queue."""
+        outcome, tried = self.store.read_outcome(job.cell.key), self.failed_on[job.cell.key]
+        tried.add(device)
+        if outcome and outcome.failures and any(w.device not in tried for w in self.workers):
+            progress.note(f"{job.cell} failed on {device}, and will be tried on another GPU.")
+            queue.append(job)
+        else:
+            progress.finish(job.cell, outcome)
 
     def _begin(self, worker: Worker, job: Job) -> None:
         try:
@@ -115,7 +135,7 @@ class Pool:
         elif kind == "note":
             progress.note(value)
         elif kind == "done":
-            progress.finish(worker.job.cell, self.store.read_outcome(worker.job.cell.key))
+            self._settle(worker.job, worker.device, queue, progress)
             worker.job = None
         elif value is not None:
             progress.advance(worker.job.cell, value)
@@ -128,8 +148,8 @@ class Pool:
             job.excluded[worker.blamed] = hole
             queue.appendleft(job)
         else:
-            self.store.write_outcome(job.cell.key, outcome := Outcome(hole=hole))
-            progress.finish(job.cell, outcome)
+            self.store.write_outcome(job.cell.key, Outcome(hole=hole))
+            self._settle(job, worker.device, queue, progress)
 
     def _replace(self, worker: Worker) -> Worker:
         place = self.workers.index(worker)

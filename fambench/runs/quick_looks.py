@@ -12,7 +12,7 @@ from fambench.errors import NotApplicableError
 from fambench.records.checks import Checked
 from fambench.records.results import Cell, Described, Results
 from fambench.records.suite import PAPER_BLOCK_SHAPE, Suite
-from fambench.runs.check import GENERAL_CASES
+from fambench.runs.check import GENERAL_CASES, device_problem
 from fambench.runs.job import Estimate, Job, run_job
 from fambench.runs.lineup import describe_block
 from fambench.runs.placement import place
@@ -59,8 +59,10 @@ def check_alone(spec: str) -> tuple[Described, list[str], list[str]]:
     if not isinstance(outcome.result, Checked):
         return describe_block(block), [hole.reason for hole in outcome.holes.values()], []
     alike = {(re.sub(r"\d+", "", f.problem), f.fix): f for f in reversed(outcome.result.findings)}
-    problems, remarks = [str(finding) for finding in reversed(alike.values())], []
+    problems = [str(finding) for finding in reversed(alike.values())]
+    remarks: list[str] = []
     if not problems:
+        remarks += filter(None, [device_problem(block)])
         try:
             require_fit(block, [PAPER_BLOCK_SHAPE], False, torch.device("cpu"))
         except (NotApplicableError, MemoryError) as error:

@@ -20,8 +20,8 @@ from fambench.runs.store import Store
 MAX_ARRAY_TASKS = 1000  # Slurm's default MaxArraySize is 1001
 MAX_REQUEUES_ON_TIMEOUT = 100
 POLL_SECONDS = (1, 30)
-# A shared disk can show a task's file some time after the task has left the queue.
-POLLS_BEFORE_LOST = 3
+# NFS can show a task's file a minute after the task has left the queue (acdirmax).
+SECONDS_BEFORE_LOST = 90
 
 
 @dataclass
@@ -97,7 +97,7 @@ def _submit_array(jobs: list[Job], store: Store, suite: Suite, device: str) -> l
 def wait_for(jobs: list[Job], ids: dict[str, str], store: Store, progress: Progress) -> None:
     """By the store and the queue alone, since `sacct` needs accounting."""
     waiting = {job.cell.key: job for job in jobs}
-    absences = dict.fromkeys(waiting, 0)
+    last_queued = dict.fromkeys(waiting, time.monotonic())
     pause: float = POLL_SECONDS[0]
     while waiting:
         time.sleep(pause)
@@ -106,16 +106,15 @@ def wait_for(jobs: list[Job], ids: dict[str, str], store: Store, progress: Progr
             queued = _queued()
         except subprocess.SubprocessError:
             continue  # a busy controller
+        now = time.monotonic()
         for key in list(waiting):
-            outcome = store.read_outcome(key)
-            absences[key] = 0 if ids[key] in queued else absences[key] + 1
-            if outcome is None and absences[key] >= POLLS_BEFORE_LOST:
-                reason = f"Slurm job {ids[key]} ended without a result. Its log is in store/slurm."
-                store.write_outcome(
-                    key, outcome := Outcome(hole=Hole(status="failed", reason=reason))
-                )
-            if outcome and absences[key]:  # while it is queued, the outcome may be an earlier one
+            if ids[key] in queued:  # an outcome would be an earlier one
+                last_queued[key] = now
+            elif outcome := store.read_outcome(key):
                 progress.finish(waiting.pop(key).cell, outcome)
+            elif now - last_queued[key] > SECONDS_BEFORE_LOST:
+                reason = f"Slurm job {ids[key]} ended without a result. Its log is in store/slurm."
+                store.write_outcome(key, Outcome(hole=Hole(status="failed", reason=reason)))
 
 
 def _queued() -> set[str]:

@@ -1,7 +1,6 @@
 """Which device to use, and the settings that change its speed."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from typing import Any
 
 import psutil
 import torch
@@ -16,10 +15,12 @@ def resolve_device(name: str | torch.device) -> torch.device:
     kind, _, index = name.partition(":")
     if name != "cpu" and not (kind == "cuda" and (name == kind or index.isdecimal())):
         raise InputError(f"Unknown device '{name}'. Choose auto, cpu, cuda or cuda:N.")
-    if kind == "cuda" and int(index or 0) >= torch.cuda.device_count():
+    # The count alone includes GPUs whose driver is too old for this torch.
+    usable = torch.cuda.device_count() if kind == "cuda" and torch.cuda.is_available() else 0
+    if kind == "cuda" and int(index or 0) >= usable:
         raise InputError(
-            f"Device '{name}' was asked for, but torch sees {torch.cuda.device_count()} CUDA "
-            "GPUs. Use --device cpu, or check the driver and that torch is a CUDA build."
+            f"Device '{name}' was asked for, but torch can use {usable} CUDA GPUs. Use "
+            "--device cpu, or check the driver and that torch is a CUDA build."
         )
     return torch.device(name)
 
@@ -30,24 +31,17 @@ def memory_bytes(device: torch.device) -> int:
     return psutil.virtual_memory().total
 
 
-@contextmanager
-def device_settings(threads: int | None, tf32: bool) -> Iterator[None]:
-    """Torch's default runs float32 convolutions as TF32, which would mislabel their precision."""
-    backends = torch.backends
-    before = (
-        torch.get_num_threads(),
-        backends.cudnn.allow_tf32,
-        backends.cuda.matmul.allow_tf32,
-        backends.cudnn.benchmark,
-    )
+def apply_settings(threads: int, tf32: bool) -> None:
+    """For fambench's own processes; a caller's is never changed.
 
-    def apply(threads: int, conv_tf32: bool, matmul_tf32: bool, autotune: bool) -> None:
-        torch.set_num_threads(threads)
-        backends.cudnn.allow_tf32, backends.cuda.matmul.allow_tf32 = conv_tf32, matmul_tf32
-        backends.cudnn.benchmark = autotune
-
-    apply(threads or before[0], tf32, tf32, True)
-    try:
-        yield
-    finally:
-        apply(*before)
+    Torch's default runs float32 convolutions as TF32, and a user's file may ask for even less on
+    import. Either would mislabel the precision.
+    """
+    backends: Any = torch.backends
+    torch.set_num_threads(threads)
+    # Torch has two sets of switches, and raises when they disagree. The newer are cleared first.
+    for newer in (backends, backends.cudnn, backends.mkldnn, backends.mkldnn.conv):
+        newer.fp32_precision = "none"
+    torch.set_float32_matmul_precision("highest")
+    backends.cudnn.allow_tf32 = backends.cuda.matmul.allow_tf32 = tf32
+    backends.cudnn.benchmark = True

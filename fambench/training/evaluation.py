@@ -50,7 +50,7 @@ def evaluate(
     # Evenly spaced among the slices with a lesion, whatever their scores.
     with_lesion = test[positive[test]]
     places = np.unique(np.linspace(0, len(with_lesion) - 1, PICTURED_SLICES + 2)[1:-1].astype(int))
-    image, prior, lesion = batches[batches.on_device(with_lesion[places])]
+    image, prior, lesion = batches[batches.at_home(with_lesion[places])]
     arrays = {
         "image": _array((255 * image).round().byte()),
         "lesion": _array(lesion > 0),

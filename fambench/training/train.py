@@ -18,7 +18,7 @@ from fambench.networks.sites import SegmentationNetwork
 from fambench.networks.spec import NetworkSpec
 from fambench.networks.weights import steady_start
 from fambench.records.training import Control, Recipe, Trained
-from fambench.training.batches import Batches
+from fambench.training.batches import Batches, home_for
 from fambench.training.evaluation import evaluate
 from fambench.training.loop import Keeper, mixed_precision, optimise
 from fambench.training.metrics import lesion_log_odds, score
@@ -70,9 +70,10 @@ def train(experiment: Experiment, device: torch.device, keeper: Keeper) -> Finis
         _to_channels_last(model)
     if recipe.backend != "plain":
         model = use_backend(model, recipe.backend)
-    batches = Batches(data, split, device, experiment.control)
+    home = home_for(data, device, recipe.cuda_graph)
+    batches = Batches(data, split, device, experiment.control, home)
     drawn = slice_order(split.train, data.positive, experiment.seed, recipe.steps * recipe.batch)
-    order = batches.on_device(drawn).view(recipe.steps, recipe.batch)
+    order = batches.at_home(drawn).view(recipe.steps, recipe.batch)
     state = optimise(model, batches, order, recipe, keeper)
     losses = state.losses.cpu().numpy()
     curve = _curve(losses)

@@ -12,15 +12,15 @@ import platform
 from collections import Counter
 from contextlib import contextmanager
 from functools import cache
-from math import prod
 from statistics import median
 
 import pytest
 import torch
 
 from fambench import CBAM, FAM, SE, build_network, time_calls, use_backend
+from fambench.attention.fam import ReleasedFAM
 from fambench.timing.memory import peak_bytes
-from tests.benchmarks.usual import USUAL
+from tests.benchmarks.usual import USUAL, UsualReleasedFAM
 
 pytestmark = [
     pytest.mark.target,
@@ -30,7 +30,6 @@ pytestmark = [
 BLOCKS = {"se": SE, "cbam": CBAM, "fam": FAM}
 NETWORKS = ["fcn", "unet", "segnet", "deeplabv3plus", "pspnet", "unetplusplus"]
 PAPER_SHAPE, IMAGE_SHAPE = (1, 16, 652, 752), (1, 1, 672, 752)
-LARGEST_TIMED_BYTES = 140e6  # at batch 8, larger maps would take this file past four minutes
 NOISE = 0.95  # on small maps tuned SE runs the same operators as plain, so the true ratio is 1
 
 
@@ -64,7 +63,11 @@ def tuned(name, channels):
 
 
 def fam_forms(channels):
-    return {"usual": USUAL["fam"](channels), "tuned": tuned("fam", channels)}
+    """The targets are set against the released form. Eq. 1 has a pass fewer, and is noted too."""
+    return {
+        "usual": UsualReleasedFAM(channels),
+        "tuned": use_backend(ReleasedFAM(channels), "tuned"),
+    }
 
 
 def inference(module, inputs):
@@ -115,13 +118,14 @@ def test_fam_inference_with_the_default_allocator(target, shape):
 
 @memory_reused()
 def test_fam_inference(target):
-    inputs, usual = inputs_for("fam", PAPER_SHAPE), USUAL["fam"](16)
-    ours, what = inference(tuned("fam", 16), inputs), f"FAM inference at {label(PAPER_SHAPE)}"
+    inputs, (usual, fast) = inputs_for("fam", PAPER_SHAPE), fam_forms(16).values()
+    ours, what = inference(fast, inputs), f"FAM inference at {label(PAPER_SHAPE)}"
     compiled = inference(torch.compile(usual), inputs)
     compare(target, what, {"usual": inference(usual, inputs), "tuned": ours}, at_least=10)
     compare(target, what, {"compiled usual": compiled, "tuned": ours}, at_least=2.5)
     compare(target, what, {"tuned": ours, "floor": floor(inputs[0])}, at_most=2)
     compare(target, what, {"usual": inference(usual, inputs), "floor": floor(inputs[0])})
+    compare(target, what, {"usual Eq. 1": inference(USUAL["fam"](16), inputs), "tuned": ours})
 
 
 @memory_reused()
@@ -153,15 +157,15 @@ def test_forward_and_backward(target, name):
 def test_site_shapes(target, name, batch):
     shapes = sorted({(batch, *shape) for network in NETWORKS for shape in site_shapes(network)})
     speedups, over_floor = {}, {}
-    for shape in (shape for shape in shapes if 4 * prod(shape) <= LARGEST_TIMED_BYTES):
+    for shape in shapes:
         inputs, plain = inputs_for(name, shape), BLOCKS[name](shape[1])
         ours = inference(use_backend(plain, "tuned"), inputs)
-        speedups[shape] = time_over(inference(plain, inputs), ours, seconds=0.25)
+        speedups[shape] = time_over(inference(plain, inputs), ours, seconds=0.6)
         if inputs[0].nbytes > 4e6:
-            over_floor[shape] = time_over(ours, floor(inputs[0]), seconds=0.25)
+            over_floor[shape] = time_over(ours, floor(inputs[0]), seconds=0.6)
 
     what = f"{name.upper()} inference at batch {batch}"
-    worst, timed = min(speedups, key=speedups.get), f"{len(speedups)} of {len(shapes)} site shapes"
+    worst, timed = min(speedups, key=speedups.get), f"{len(shapes)} site shapes"
     target(f"{what}, plain over tuned, median of {timed}", median(speedups.values()), unit="x")
     target(f"{what}, plain over tuned, worst ({label(worst)})", speedups[worst], NOISE, unit="x")
     worst, timed = max(over_floor, key=over_floor.get), f"{len(over_floor)} shapes over 4 MB"
@@ -173,7 +177,8 @@ def test_site_shapes(target, name, batch):
 @cache
 def fam_site_ms(shape):
     inputs = inputs_for("fam", (1, *shape))
-    calls = {form: inference(module, inputs) for form, module in fam_forms(shape[0]).items()}
+    forms = fam_forms(shape[0]) | {"Eq. 1": USUAL["fam"](shape[0])}
+    calls = {form: inference(module, inputs) for form, module in forms.items()}
     timings = time_calls(calls, seconds=0.5, device="cpu")
     return {form: timings.median_ms(form) for form in calls}
 
@@ -182,13 +187,33 @@ def fam_site_ms(shape):
 @memory_reused()
 def test_time_that_fam_adds(target, network):
     """Neither side includes resizing the prior, which the network does once for each size."""
-    usual, ours = (
+    usual, ours, by_equation = (
         sum(count * fam_site_ms(shape)[form] for shape, count in site_shapes(network).items())
-        for form in ("usual", "tuned")
+        for form in ("usual", "tuned", "Eq. 1")
     )
     what = f"FAM alone, summed over {network}'s site shapes at {label(IMAGE_SHAPE)}"
     times = f"tuned ({ours:.3g} ms) over usual ({usual:.3g} ms)"
     target(f"{what}, {times}", ours / usual, at_most=0.25, unit="x")
+    target(f"{what}, tuned over the usual Eq. 1", ours / by_equation, unit="x")
+
+
+@pytest.mark.parametrize("name", BLOCKS)
+@memory_reused()
+def test_shapes_that_the_kernels_were_not_tuned_on(target, name):
+    speedups = {}
+    for shape in (1, 3, 1080, 1920), (2, 96, 113, 227), (16, 40, 56, 56), (1, 2048, 33, 33):
+        for layout in torch.contiguous_format, torch.channels_last:
+            for dtype in torch.float32, torch.bfloat16:
+                inputs = [x.to(dtype, memory_format=layout) for x in inputs_for(name, shape)]
+                plain = BLOCKS[name](shape[1]).to(dtype)
+                calls = [inference(form, inputs) for form in (plain, use_backend(plain, "tuned"))]
+                speedups[f"{label(shape)}, {layout}, {dtype}"] = time_over(*calls, seconds=0.5)
+    what, worst = (
+        f"{name.upper()} at other shapes, plain over tuned",
+        min(speedups, key=speedups.get),
+    )
+    target(f"{what}, median", median(speedups.values()), unit="x")
+    target(f"{what}, worst ({worst})", speedups[worst], at_least=NOISE, unit="x")
 
 
 @pytest.mark.parametrize("name", BLOCKS)

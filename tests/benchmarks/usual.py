@@ -42,7 +42,7 @@ class UsualCBAM(nn.Module):
 
 
 class UsualFAM(nn.Module):
-    """Eq. 1. The authors' code makes one more full-size pass, for its channel residual."""
+    """Eq. 1."""
 
     def __init__(self, channels, min_hidden=1):
         super().__init__()
@@ -53,6 +53,14 @@ class UsualFAM(nn.Module):
 
     def forward(self, x, prior):
         x = x * self.channel(x)
+        return x + x * self.convs(prior).sigmoid()
+
+
+class UsualReleasedFAM(UsualFAM):
+    """With the channel residual of the authors' code, which costs one more full-size pass."""
+
+    def forward(self, x, prior):
+        x = x + x * self.channel(x)
         return x + x * self.convs(prior).sigmoid()
 
 

@@ -158,7 +158,7 @@ def test_data_inspect(shared_data, tmp_path):
     ("words", "message"),
     [
         ("run qiuck", "Did you mean 'quick'"),
-        ("run smoke --device cuda", "sees 0 CUDA GPUs"),
+        ("run smoke --device cuda", "can use 0 CUDA GPUs"),
         ("run smoke --only cuont", "Did you mean 'count'"),
         ("run smoke --data nowhere", "nowhere"),
         ("count fam --shape 16x64", "give 4 sizes"),

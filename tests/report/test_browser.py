@@ -32,6 +32,7 @@ addEventListener("load", () => {{
     rising: sortedBy(1),
     falling: sortedBy(1),
     overflow: page.documentElement.scrollWidth - page.documentElement.clientWidth,
+    hidden: table.parentNode.scrollWidth - table.parentNode.clientWidth,
     images: [...page.images].map((image) => image.naturalWidth > 0),
     injected: page.querySelectorAll("main b, main script, main a").length,
     fetched: frames[0].performance.getEntriesByType("resource").length,
@@ -56,6 +57,7 @@ def test_it_sorts_fits_a_phone_and_needs_nothing_else(crowded, names, tmp_path):
         [int(text.replace(",", "")) for text in seen[key]] for key in ("rising", "falling")
     )
     assert sorted(seen["names"]) == sorted(names)
+    assert seen["hidden"] == 0
     assert rising == sorted(rising) == falling[::-1]
     assert (seen["overflow"], seen["injected"], seen["fetched"], seen["images"]) == (
         0,

@@ -6,7 +6,7 @@ import torch
 from fambench import BlockSpec
 from fambench.errors import NotApplicableError, without_folders
 from fambench.records.checks import Case
-from fambench.runs.check import GENERAL_CASES, check_block
+from fambench.runs.check import GENERAL_CASES, check_block, device_problem
 from fambench.runs.subjects import block_peak_bytes, require_fit
 
 TEMPLATE = """import torch
@@ -83,3 +83,16 @@ def test_memory_is_extrapolated_for_a_block_that_needs_values(tmp_path):
     assert block_peak_bytes(spec.build(4), (1, 4, 652, 752)) == pytest.approx(
         4 * (652 * 752) ** 2, rel=0.01
     )
+
+
+@pytest.mark.parametrize(
+    ("output", "is_named"),
+    [
+        ("x * torch.linspace(0, 1, x.shape[-1])", True),
+        ("x * torch.linspace(0, 1, x.shape[-1], device=x.device)", False),
+        ("x[..., torch.arange(x.shape[-1])] * torch.tensor(2.0)", False),
+        ("x * float(x.max())", False),
+    ],
+)
+def test_a_tensor_that_would_stay_on_the_cpu_is_named(tmp_path, output, is_named):
+    assert ("mine.py:8" in str(device_problem(block(tmp_path, output)))) == is_named

@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from fambench import load
+from fambench import load, run
 from tests.commands import fambench, repeatable, tiny_suite
 
 pytestmark = pytest.mark.slurm
@@ -53,16 +53,15 @@ def test_a_detached_and_pre_empted_run_equals_a_local_one(tmp_path):
     assert load(out).table3.latency_ms.notna().all()
 
 
-def test_a_cancelled_job_leaves_a_hole(tmp_path):
+def test_a_cancelled_job_leaves_a_hole(tmp_path, monkeypatch):
+    monkeypatch.setattr("fambench.runs.slurm.SECONDS_BEFORE_LOST", 3)
     suite = tiny_suite(tmp_path, ("[train]", "[slurm]\nsbatch = {hold = true}\n[train]"))
     canceller = subprocess.Popen(
         ["sh", "-c", 'until [ -n "$(squeue -h)" ]; do sleep 1; done; sleep 2; scancel --me']
     )
-    done = fambench(
-        "run", suite, "--only", "count", "--executor", "slurm", "--out", tmp_path / "out", status=1
-    )
+    done = run(suite, only="count", executor="slurm", out=tmp_path / "out", quiet=True)
     canceller.wait()
-    assert "ended without a result" in done.stderr
+    assert "ended without a result" in done.failures[0]
 
 
 def test_a_wrong_partition_is_named(tmp_path):

@@ -61,7 +61,7 @@ def test_results_json_alone_gives_a_report_and_is_left_as_it_is(tmp_path):
 
 def test_a_newer_format_is_refused_and_left_alone(tmp_path):
     folder = RunFolder(tmp_path)
-    folder.write({"results.json": json.dumps({"format_version": 99}).encode()})
+    folder.write({"results.json": json.dumps({"format_version": 99}).encode()}, print)
     for attempt in (folder.load, folder.claimed().__enter__):
         with pytest.raises(InputError, match=r"format version 99.*Upgrade"):
             attempt()
@@ -78,12 +78,30 @@ def test_a_users_files_are_never_replaced(tmp_path, name):
 
 def test_only_our_stale_outputs_are_removed(tmp_path):
     folder = RunFolder(tmp_path)
-    folder.write({"figures/old.png": b"1", "report.md": b"1"})
+    folder.write({"figures/old.png": b"1", "report.md": b"1"}, print)
     (tmp_path / "figures" / "mine.png").write_text("mine")
-    folder.write({"report.md": b"2"})
+    folder.write({"report.md": b"2"}, print)
     assert [path.name for path in (tmp_path / "figures").iterdir()] == ["mine.png"]
     with pytest.raises(InputError, match=r"mine\.png exists"):
-        folder.write({"figures/mine.png": b"2"})
+        folder.write({"figures/mine.png": b"2"}, print)
+
+
+def test_an_edited_output_is_kept(tmp_path):
+    folder, notes = RunFolder(tmp_path), []
+    folder.write({"report.md": b"1", "old.tex": b"1", "same.csv": b"1"}, notes.append)
+    for name in ("report.md", "old.tex"):
+        (tmp_path / name).write_text(f"my {name}")
+    folder.write({"report.md": b"2", "same.csv": b"2"}, notes.append)
+    kept = sorted(path.read_text() for path in tmp_path.glob("*.edited-*"))
+    assert (kept, len(notes)) == (["my old.tex", "my report.md"], 2)
+    assert (tmp_path / "report.md").read_text() == "2"
+
+
+def test_a_store_that_lost_its_cells_does_not_empty_the_results(tmp_path):
+    folder = shutil.copytree(STORED_RUNS[0], tmp_path / "run")
+    shutil.rmtree(folder / "store" / "cells")
+    fambench("report", folder)
+    assert load(folder).results == load(STORED_RUNS[0]).results
 
 
 def test_two_runs_cannot_share_a_folder(tmp_path):

@@ -13,7 +13,7 @@ from scipy.stats import binom
 from fambench import InputError, time_calls
 from fambench.records.timing import Ratio, Timings, median_interval
 from fambench.timing import clocks, sampling
-from fambench.timing.device import device_settings, resolve_device
+from fambench.timing.device import resolve_device
 from fambench.timing.memory import peak_bytes
 
 
@@ -116,25 +116,11 @@ def test_peak_memory_counts_what_is_held_at_once(device):
     assert peak_bytes(lambda: x.exp().exp().exp().exp(), device) == 2 * x.nbytes
 
 
-def test_settings_are_restored_after_an_error():
-    def current():
-        return (
-            torch.get_num_threads(),
-            torch.backends.cudnn.allow_tf32,
-            torch.backends.cudnn.benchmark,
-        )
-
-    before = current()
-    with pytest.raises(KeyError), device_settings(3, tf32=False):
-        raise KeyError(inside := current())
-    assert (inside, current()) == ((3, False, True), before)
-
-
 def test_cuda_is_never_swapped_for_the_cpu(monkeypatch):
-    monkeypatch.setattr(torch.cuda, "device_count", lambda: 0)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)  # as with a driver that is too old
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
     assert resolve_device("auto").type == "cpu"
-    with pytest.raises(InputError, match="sees 0 CUDA GPUs"):
+    with pytest.raises(InputError, match="can use 0 CUDA GPUs"):
         time_calls({"a": print}, device="cuda")
     with pytest.raises(InputError, match="need a CUDA device"):
         time_calls({"a": print}, cold_cache=True)

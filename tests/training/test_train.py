@@ -17,7 +17,7 @@ from fambench.training.batches import Batches
 from fambench.training.checkpoint import as_safetensors
 from fambench.training.loop import rate_at
 from fambench.training.sampler import slice_order
-from fambench.training.train import Experiment, starting_model, train
+from fambench.training.train import Experiment, _curve, starting_model, train
 
 CPU = torch.device("cpu")
 
@@ -211,3 +211,16 @@ def test_a_captured_graph_resumes_on_course():
     assert record(planned, Keeper(keeper.written[2]), gpu).losses == pytest.approx(
         unbroken.losses, rel=1e-2
     )
+
+
+@pytest.mark.cuda
+def test_data_too_large_for_the_gpu_gives_the_same_course(monkeypatch):
+    gpu = torch.device("cuda")
+    expected = record(experiment(), device=gpu).losses
+    monkeypatch.setattr("fambench.training.batches.MAX_GPU_SHARE", 0)
+    assert record(experiment(), device=gpu).losses == pytest.approx(expected, rel=1e-2)
+
+
+def test_the_curves_last_tenth_is_a_tenth_of_the_steps():
+    curve = _curve(np.arange(150.0))
+    assert (curve["loss_steps"][-11], curve["loss_steps"][-1]) == (135, 150)

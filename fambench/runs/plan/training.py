@@ -17,6 +17,7 @@ from fambench.runs.job import Estimate, Job
 from fambench.runs.lineup import block_takes_prior
 from fambench.runs.plan.planner import Planner, bare, needs_inside
 from fambench.runs.train_cells import floors_cell, train_cell
+from fambench.training.batches import plane_bytes
 from fambench.training.train import Experiment
 
 
@@ -69,7 +70,9 @@ def _train_job(planner: Planner, experiment: Experiment, sample: str, seed: int,
 
     def estimate() -> Estimate:
         counts = bare(network, shape, recipe.width).counts
-        return estimates.training(counts, recipe, not block.is_none, device)
+        return estimates.training(
+            counts, recipe, not block.is_none, device, plane_bytes(experiment.data)
+        )
 
     return planner.job(
         "train",
