@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from fambench.attention.gates import MeanMaxGate
 from fambench.attention.primitives import Gate, GateInTurn, MeanMaxPool, mean_max_maps
 from fambench.backends.functions import ApplyGates, MapConvolution, Pool, working_dtype
-from fambench.backends.gate_kernels import MIN_STREAMED_BYTES
+from fambench.backends.pages import FRESH_BYTES
 
 CONVOLUTION_DTYPES = (torch.float32, torch.float64)
 FEATURE_DTYPES = (*CONVOLUTION_DTYPES, torch.bfloat16)
@@ -37,7 +37,7 @@ def _one_gate_pays(features: Tensor) -> bool:
     """One product is one pass already, so the kernel gains only backward, or by streaming."""
     if torch.is_grad_enabled():
         return features.nbytes >= MIN_BYTES_FOR_ONE_GATE
-    return features.nbytes >= MIN_STREAMED_BYTES
+    return features.nbytes >= FRESH_BYTES
 
 
 def _dense(features: Tensor) -> Tensor:
