@@ -23,6 +23,7 @@ CHANNELS = re.compile(
     r"|inp|oup|d_model",
     re.IGNORECASE,
 )
+REDUCTION = re.compile(r"r|rate|.*(reduc|ratio|squeeze).*", re.IGNORECASE)
 
 
 class BlockSpec(Spec):
@@ -63,9 +64,10 @@ class BlockSpec(Spec):
         return sources.load(source)
 
     def build(self, channels: int, narrowed: bool = False) -> nn.Module:
-        positional, named = self._channel_parameters()
-        keywords = dict.fromkeys(named, channels) | self._options(narrowed)
-        block = self.factory(*[channels] * positional, **keywords)
+        options, most = self._options(narrowed), max(1, channels // NARROWED_MIN_HIDDEN)
+        if narrowed:
+            options |= {name: most for name, value in self._reductions().items() if value > most}
+        block = self._construct(channels, options)
         if not isinstance(block, nn.Module):
             raise InputError(f"{self.name} returned {type(block).__name__}, not an nn.Module.")
         if any(map(is_lazy, [*block.parameters(), *block.buffers()])):
@@ -77,19 +79,49 @@ class BlockSpec(Spec):
 
     def resolved_options(self, narrowed: bool = False) -> dict[str, Any]:
         """Every option that the block is built with, its defaults included."""
+        capped = {
+            name: f"min({value}, channels // {NARROWED_MIN_HIDDEN})"
+            for name, value in (self._reductions() if narrowed else {}).items()
+        }
+        return shareable_options(self._defaults() | self._options(narrowed) | capped)
+
+    def _construct(self, channels: int, options: dict[str, Any]) -> nn.Module:
         positional, named = self._channel_parameters()
-        defaults = {
+        return self.factory(*[channels] * positional, **dict.fromkeys(named, channels) | options)
+
+    def _defaults(self) -> dict[str, Any]:
+        positional, named = self._channel_parameters()
+        return {
             name: parameter.default
             for name, parameter in list(self.parameters().items())[positional:]
             if parameter.default is not parameter.empty and name not in named
         }
-        return shareable_options(defaults | self._options(narrowed))
 
     def _options(self, narrowed: bool) -> dict[str, Any]:
         """A hidden width of 1 is dead in half of all starts, so narrowed networks ask for more."""
         own = self.parameters().get("min_hidden") if narrowed else None
         own = own if own and isinstance(own.default, int) else None
         return ({"min_hidden": max(own.default, NARROWED_MIN_HIDDEN)} if own else {}) | self.options
+
+    def _reductions(self) -> dict[str, int]:
+        """Options that divide the channels, in a block that has no `min_hidden` to stop at."""
+        options = self._defaults() | self.options
+        return {
+            name: value
+            for name, value in options.items()
+            if "min_hidden" not in options
+            and type(value) is int
+            and REDUCTION.fullmatch(name)
+            and self._grows_without(name)
+        }
+
+    def _grows_without(self, option: str) -> bool:
+        """The name is not enough: a `ratio` may also expand, and a `rate` dilate."""
+        try:
+            usual, whole = (self._construct(64, self.options | each) for each in ({}, {option: 1}))
+            return _weight_count(whole) > _weight_count(usual)
+        except Exception:
+            return False  # its check will say what is wrong, if anything is
 
     def _channel_parameters(self) -> tuple[bool, list[str]]:
         """Whether the channel count goes first, and the names that it also goes by."""
@@ -105,6 +137,10 @@ class BlockSpec(Spec):
         others = [p for p in free[goes_first:] if CHANNELS.fullmatch(p.name)]
         required = [p.name for p in others if p.default is p.empty]
         return goes_first, required or [p.name for p in others[: not goes_first]]
+
+
+def _weight_count(block: nn.Module) -> int:
+    return sum(weight.numel() for weight in block.parameters())
 
 
 def timm_names() -> list[str]:

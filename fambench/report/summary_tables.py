@@ -71,8 +71,8 @@ def leaderboard_table(findings: Findings, board: Leaderboard) -> Table:
         is_narrowed = any(row.recipe.width < 1 for row in findings.trained.values())
         if is_narrowed and len({bool(block.narrowed_options) for block in blocks}) > 1:
             notes.append(
-                "In narrowed networks, blocks with a min_hidden option get a hidden width of at "
-                "least 4; the others keep their own."
+                "In narrowed networks, blocks with a min_hidden or a reduction option get a hidden "
+                "width of at least 4; the others keep their own."
             )
     has_figures = any(value.sort is not None for row in rows for value in row)
     return Table(

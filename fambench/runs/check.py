@@ -14,7 +14,7 @@ from fambench.records.checks import Case, Checked, Finding
 from fambench.runs.subjects import Alone, block_inputs, require_fit
 
 GENERAL_CASES = [
-    Case(shape=shape, training=training)
+    Case(shape=shape, training=training, narrowed=shape[1] == 4)
     for training in (False, True)
     for shape in [(2, 64, 32, 32), (2, 4, 16, 16), (2, 1024, 8, 8), (2, 48, 21, 47), (1, 64, 2, 2)]
 ]

@@ -162,3 +162,22 @@ def test_a_wrong_spec_says_what_is_wrong(tmp_path, monkeypatch, spec, message):
     monkeypatch.chdir(tmp_path)
     with pytest.raises(InputError, match=message):
         BlockSpec.parse(spec).require_known_options()
+
+
+def test_a_reduction_leaves_a_hidden_width_of_four_in_narrowed_networks():
+    def textbook(channel, reduction=16, ratio=2, rate=3):
+        return nn.Sequential(
+            nn.Conv2d(channel, channel // reduction, 1),
+            nn.Conv2d(channel // reduction, channel * ratio, 3, padding=rate, dilation=rate),
+        )
+
+    spec = BlockSpec.parse(textbook)
+    widths = [spec.build(channels, narrowed=True)[0].out_channels for channels in (4, 8, 48, 128)]
+    assert (widths, spec.build(32)[0].out_channels) == ([4, 4, 4, 8], 2)
+    last = spec.build(4, narrowed=True)[1]
+    assert (last.out_channels, last.dilation) == (8, (3, 3))
+    assert spec.resolved_options(narrowed=True) == {
+        "reduction": "min(16, channels // 4)",
+        "ratio": 2,
+        "rate": 3,
+    }
