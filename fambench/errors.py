@@ -19,8 +19,10 @@ class StorageError(Exception):
 
 def unknown_name(kind: str, name: str, known: Iterable[str]) -> InputError:
     choices = list(known)
-    close = get_close_matches(name.lower(), choices, n=1, cutoff=0.5)
-    hint = f" Did you mean '{close[0]}'?" if close else ""
+    # A shared prefix such as "train." would make any two names look alike.
+    by_ending = {choice.rpartition(".")[2]: choice for choice in choices}
+    close = get_close_matches(name.lower().rpartition(".")[2], by_ending, n=1, cutoff=0.5)
+    hint = f" Did you mean '{by_ending[close[0]]}'?" if close else ""
     return InputError(f"Unknown {kind} '{name}'.{hint} Choose from: {', '.join(choices)}.")
 
 

@@ -8,7 +8,7 @@ from fambench.analysis import paper
 from fambench.analysis.accuracy import TrainedRow, floor_scores, trained_rows
 from fambench.analysis.convergence import Convergence, convergence
 from fambench.analysis.differences import Difference, Pair, paired_difference
-from fambench.analysis.latency import site_estimate
+from fambench.analysis.latency import site_estimate, was_busy
 from fambench.records.base import Hole, Shape
 from fambench.records.counts import Counted
 from fambench.records.results import BASELINE, Cell, Environment, Results
@@ -124,10 +124,7 @@ class Findings:
 
     @property
     def timed_while_busy(self) -> bool:
-        sites = filter(None, (cell.result(SiteTimings) for cell in self.site_cells))
-        groups = [cell.result(TimingGroup) for cell in self.results.cells]
-        groups += [group for each in sites for group in each.groups]
-        return any(group and group.timings and group.timings.was_busy for group in groups)
+        return was_busy(self.results.cells)
 
     def hardware_of(self, cells: Iterable[Cell]) -> list[str]:
         """Every kind of machine, since a cluster or a resumed run may mix them."""

@@ -170,7 +170,8 @@ def _timings(label: str, old: Cell, new: Cell, tolerances: Tolerances) -> Iterat
                 timings.ratio(name, baseline) for timings in (before.timings, after.timings)
             )
             growth = now.value / was.value - 1, now.low / was.high - 1, now.high / was.low - 1
-            status = _judged(*growth, tolerances.time)
+            is_starved = was.is_starved or now.is_starved
+            status = "unresolved" if is_starved else _judged(*growth, tolerances.time)
             detail = " to ".join(f"{r.value:.3f} [{r.low:.3f}, {r.high:.3f}]" for r in (was, now))
             yield Check(subject, f"time over {baseline}", status, detail)
 

@@ -1,5 +1,7 @@
 """The time that a block adds to a network: measured whole, or estimated from its sites."""
 
+from collections.abc import Iterable
+
 from fambench.records.base import Hole
 from fambench.records.results import Cell
 from fambench.records.timing import RESIZE, Interval, SiteTimings, TimingGroup, median_interval
@@ -9,6 +11,14 @@ def variant_hole(cell: Cell | None, variant: str) -> Hole | None:
     """Why a timing cell has no figure for this variant."""
     group = cell.result(TimingGroup) if cell else None
     return group.holes.get(variant) if group else cell.hole if cell else None
+
+
+def was_busy(cells: Iterable[Cell | None]) -> bool:
+    groups: list[TimingGroup | None] = []
+    for cell in filter(None, cells):
+        sites = cell.result(SiteTimings)
+        groups += sites.groups if sites else [cell.result(TimingGroup)]
+    return any(group and group.timings and group.timings.was_busy for group in groups)
 
 
 def site_estimate(

@@ -23,6 +23,8 @@ CHANNELS = re.compile(
     r"|inp|oup|d_model",
     re.IGNORECASE,
 )
+# One without a default is given it, unless its name says that it is something else.
+NOT_CHANNELS = re.compile(r"k|k_?size|(kernel|window|reduction|ratio).*|groups|(num_)?heads", re.I)
 REDUCTION = re.compile(r"r|rate|.*(reduc|ratio|squeeze).*", re.IGNORECASE)
 
 
@@ -132,6 +134,7 @@ class BlockSpec(Spec):
         goes_first = (
             first.name == next(iter(self.parameters()))
             and first.kind not in (first.KEYWORD_ONLY, first.VAR_KEYWORD)
+            and not NOT_CHANNELS.fullmatch(first.name)
             and (first.default is first.empty or bool(CHANNELS.fullmatch(first.name)))
         )
         others = [p for p in free[goes_first:] if CHANNELS.fullmatch(p.name)]

@@ -122,6 +122,11 @@ def _write_scan(
 
 def _summarize(key: str, source: Source, size: Size, tally: Tally) -> DataSummary:
     totals, slices = tally.totals, len(tally.positive)
+    if not totals["has_greys"]:
+        raise InputError(
+            f"In {source.name}, no image has more than a few grey levels, so they look like masks. "
+            "Are images and masks swapped?"
+        )
     if totals["mostly_lesion"] > slices / 2:
         raise InputError(
             f"In {source.name}, most lesion masks cover over half of their image. They may be "

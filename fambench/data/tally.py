@@ -13,6 +13,7 @@ from fambench.data.prepared import LESION_BIT
 from fambench.data.scan_planes import FullSlice
 
 EXAMPLES = 6
+MAX_MASK_GREYS = 4
 
 
 class Tally:
@@ -33,6 +34,7 @@ class Tally:
             # In millionths, since a sum of floats would depend on the threads' order.
             "lung_ppm": round(1e6 * count(full.lung) / full.lung.size),
             "mostly_lesion": int(lesion > full.lesion.size / 2),
+            "has_greys": int(count(np.bincount(full.image[::4, ::4].ravel())) > MAX_MASK_GREYS),
             "lungless": int(lesion > 0 and not full.lung.any()),
             "vanished": int(lesion > 0 and not (masks & LESION_BIT).any()),
         }

@@ -39,10 +39,15 @@ class Spec:
         if isinstance(source, str):
             text, written = split_spec(source)
             source, options = cls.resolve(text), written | options
-        elif not callable(source) or hasattr(type(source), "state_dict"):  # or a built module
+        elif hasattr(type(source), "state_dict"):
+            raise InputError(
+                f"Give the class {type(source).__name__} or a function that builds it, not an "
+                f"instance: each {cls.kind} is built afresh wherever it runs."
+            )
+        elif not callable(source):
             raise InputError(
                 f"Each {cls.kind} must be a name, a class, a function that builds it, or a table "
-                f"with `spec`, not {type(spec).__name__}."
+                f"with `spec`, not {type(source).__name__}."
             )
         given = options.pop("name", None)
         return cls(display_name(given, *cls.naming(source, options)), source, options)

@@ -11,6 +11,9 @@ from fambench.records.base import Backend, Hole, Precision, Record, Shape
 
 SAME_MARGIN = 0.02
 DRIFT_LIMIT = WAIT_LIMIT = 0.10
+# With a thread always waiting for a core, each parallel operator stalls for the scheduler. Ratios
+# then count operators instead of work, and can be tight and tenfold wrong.
+STARVED_SHARE = 1.0
 MIN_ROUNDS = 6  # the fewest for which a median has a 95% interval
 Mode = Literal["inference", "forward+backward"]
 
@@ -29,8 +32,12 @@ class Interval(Record):
 
 
 class Ratio(Interval):
+    is_starved: bool = False
+
     @property
     def verdict(self) -> Literal["faster", "slower", "same", "unresolved"]:
+        if self.is_starved:
+            return "unresolved"
         if self.low >= 1 - SAME_MARGIN and self.high <= 1 + SAME_MARGIN:
             return "same"
         return "slower" if self.low > 1 else "faster" if self.high < 1 else "unresolved"
@@ -81,7 +88,8 @@ class Timings(Record):
 
     def ratio(self, name: str, baseline: str) -> Ratio:
         pairs = zip(self.samples(name), self.samples(baseline), strict=True)
-        return Ratio(**median_interval([a / b for a, b in pairs]).model_dump())
+        found = median_interval([a / b for a, b in pairs])
+        return Ratio(**found.model_dump(), is_starved=(self.waited_share or 0) > STARVED_SHARE)
 
     def added_ms(self, name: str, baseline: str) -> Interval:
         pairs = zip(self.samples(name), self.samples(baseline), strict=True)

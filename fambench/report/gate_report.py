@@ -9,14 +9,20 @@ from fambench.report import values as v
 from fambench.report.document import Column, Document, Section, Table, Value
 from fambench.report.formats import markdown
 
+OPT_IN = {"time": "time", "peak_bytes": "memory", "dsc": "DSC"}
+
 
 def gate_sentence(checks: list[Check]) -> str:
     tally = Counter(check.status for check in checks)
     counts = ", ".join(f"{tally[status]} {status}" for status in get_args(Status) if tally[status])
     outcome = "Failed" if any(check.fails for check in checks) else "Passed"
     hint = " To follow a block across changed options, give it one name= in both runs."
-    return f"{outcome}: {counts or 'nothing to compare'}." + hint * bool(
-        tally["missing"] and tally["new"]
+    looked_at = {check.quantity.partition(" ")[0] for check in checks}
+    skipped = ", ".join(name for quantity, name in OPT_IN.items() if quantity not in looked_at)
+    return (
+        f"{outcome}: {counts or 'nothing to compare'}."
+        + f" Not compared: {skipped}; each needs its tolerance." * bool(skipped)
+        + hint * bool(tally["missing"] and tally["new"])
     )
 
 

@@ -3,12 +3,16 @@
 from collections.abc import Iterable
 
 from fambench.analysis.findings import Findings
+from fambench.analysis.latency import was_busy
 from fambench.analysis.leaderboard import Leaderboard
 from fambench.records.base import shape_text
 from fambench.records.results import Cell
 from fambench.records.timing import TimingGroup
 
-BUSY = "Other work competed for the cores, so times are too high: add --retime on an idle machine."
+BUSY = (
+    "Other work competed for the cores, so times and their ratios may be far off: measure again on "
+    "an idle machine, with --retime for a run."
+)
 
 
 def width_text(widths: Iterable[float | None]) -> str:
@@ -35,7 +39,8 @@ def timing_setup(findings: Findings, *cells: Cell | None) -> str:
     options["TF32"] = environment.tf32
     chosen = [name for name, is_on in options.items() if is_on]
     hardware = " and ".join(findings.hardware_of(filter(None, cells)))
-    return ", ".join([work.mode, work.precision, work.backend, *chosen, hardware])
+    caveat = " (busy with other work, so these may be far off)" * was_busy(cells)
+    return ", ".join([work.mode, work.precision, work.backend, *chosen, hardware + caveat])
 
 
 def network_time_scale(findings: Findings) -> str:

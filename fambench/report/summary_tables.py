@@ -33,7 +33,7 @@ def leaderboard_table(findings: Findings, board: Leaderboard) -> Table:
         Column("Peak memory (MB)", f"alone at {shape_text(findings.suite.block_shape)}"),
         Column("DSC gain (points)", labels.train_scale(findings)),
         Column("How sure", is_text=True),
-        Column("Networks", "behind the gain"),
+        Column("Networks", "with a DSC to compare"),
         Column("Pareto front", "gain against time", is_text=True),
     ]
     rows = [
@@ -195,7 +195,7 @@ def table3(findings: Findings, rows: list[Row]) -> Table:
 
 
 def holes_table(findings: Findings) -> Table:
-    """Each distinct reason once, with the first cell that it hit."""
+    """Each distinct reason once, with the first cells that it hit."""
     hit: dict[tuple[str, str], list[str]] = {}
     for cell in findings.results.cells:
         holes = cell.outcome.holes if cell.outcome else {None: cell.hole}
@@ -210,7 +210,7 @@ def holes_table(findings: Findings) -> Table:
     rows = [
         [
             v.status(status),
-            Value(cells[0] + (f", and {len(cells) - 1} more" if cells[1:] else "")),
+            Value(", ".join(cells[:4]) + (f", and {len(cells) - 4} more" if cells[4:] else "")),
             Value(reason),
         ]
         for (status, reason), cells in hit.items()

@@ -32,6 +32,10 @@ FIXES = {
         "give it as an option, as in SPEC,key=value; a block is built as Block(channels, "
         "**options) and called as block(features), or with `prior` if forward names it"
     ),
+    "'int' object": (
+        "its first parameter got the channel count; write `def build(channels)` that makes the "
+        "block with what it needs, and name that function instead"
+    ),
     "required keyword": "give it as an option, as in SPEC,key=value",
     "unexpected keyword": "check the spelling of the option against the block's parameters",
     "modified by an inplace": "write `x = x * gate` instead of `x *= gate`",

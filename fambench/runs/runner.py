@@ -133,6 +133,8 @@ def execute(run: PlannedRun, store: Store, progress: Progress, wait: bool = True
         progress.note(f"{done} cells are done already; {len(pending)} to run.")
     if not pending:
         return
+    if "compiled" in (suite.backend, suite.train.backend):
+        progress.note("Compiling can take a minute for each cell, which the time left omits.")
     progress.expect(run.wall_seconds(pending))
 
     def run_here(jobs: list[Job]) -> None:

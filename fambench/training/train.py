@@ -66,12 +66,16 @@ def starting_model(experiment: Experiment) -> SegmentationNetwork:
 def train(experiment: Experiment, device: torch.device, keeper: Keeper) -> Finished:
     recipe, data, split = experiment.recipe, experiment.data, experiment.split
     model = starting_model(experiment).to(device)
-    if recipe.channels_last:
-        _to_channels_last(model)
-    if recipe.backend != "plain":
-        model = use_backend(model, recipe.backend)
     home = home_for(data, device, recipe.cuda_graph)
     batches = Batches(data, split, device, experiment.control, home)
+    if recipe.channels_last:
+        _set_layout(model, torch.channels_last)
+        is_ours = experiment.block.is_built_in and experiment.network.is_built_in
+        if not (is_ours or _runs(model, batches)):
+            _set_layout(model, torch.contiguous_format)
+            recipe = recipe.model_copy(update={"channels_last": False})
+    if recipe.backend != "plain":
+        model = use_backend(model, recipe.backend)
     drawn = slice_order(split.train, data.positive, experiment.seed, recipe.steps * recipe.batch)
     order = batches.at_home(drawn).view(recipe.steps, recipe.batch)
     state = optimise(model, batches, order, recipe, keeper)
@@ -108,11 +112,23 @@ def _seed_everything(seed: int) -> None:
     np.random.seed(seed)
 
 
-def _to_channels_last(model: nn.Module) -> None:
+def _set_layout(model: nn.Module, layout: torch.memory_format) -> None:
     for part in model.modules():
         if isinstance(part, nn.Conv2d | nn.ConvTranspose2d):
             weight = part.weight
-            weight.data = weight.data.to(memory_format=torch.channels_last)
+            weight.data = weight.data.to(memory_format=layout)
+
+
+@torch.no_grad()
+def _runs(model: nn.Module, batches: Batches) -> bool:
+    """Much published code calls `view`, which channels-last tensors refuse."""
+    try:
+        model.eval()(*batches[batches.at_home(np.zeros(2, np.int64))][:2])
+    except RuntimeError:
+        return False
+    finally:
+        model.train()
+    return True
 
 
 @torch.no_grad()

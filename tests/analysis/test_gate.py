@@ -121,4 +121,5 @@ def test_a_change_lost_in_noise_is_not_called_the_same(noise, status):
 
     checks = compare(run(0), run(1), Tolerances(time=0.02, dsc=0.01))
     assert [(check.status, check.fails) for check in checks] == [(status, False)] * 2
+    assert "Not compared: memory;" in gate_markdown(checks)
     assert ("| unresolved |" in gate_markdown(checks)) == (status == "unresolved")

@@ -152,7 +152,7 @@ def test_module_paths_and_entry_points(tmp_path, monkeypatch):
         ("broken.py:X", r"ZeroDivisionError.* at broken.py:2: `1 / 0`"),
         ("unclosed.py:X", r"unclosed.py, line 1"),
         ("se,name=(floor)", "not start with"),
-        (SE(4), "not SE"),
+        (SE(4), "class SE.*not an instance"),
     ],
 )
 def test_a_wrong_spec_says_what_is_wrong(tmp_path, monkeypatch, spec, message):
@@ -181,3 +181,12 @@ def test_a_reduction_leaves_a_hidden_width_of_four_in_narrowed_networks():
         "ratio": 2,
         "rate": 3,
     }
+
+
+def test_the_channel_count_is_not_taken_for_a_kernel_size():
+    def spatial(kernel_size):
+        return nn.Conv2d(2, 1, kernel_size)
+
+    with pytest.raises(TypeError, match="kernel_size"):
+        BlockSpec.parse(spatial).build(16)
+    assert BlockSpec.parse({"spec": spatial, "kernel_size": 7}).build(16).kernel_size == (7, 7)

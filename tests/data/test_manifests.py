@@ -123,3 +123,9 @@ def test_an_index_gives_the_patients(tmp_path, name, header, row):
     assert_is_the_sample(load(tmp_path), patients=BY_PATIENT)
     (tmp_path / "index.csv").write_text("\n".join([header, *rows[1:]]))
     assert_refused(tmp_path, tmp_path / "index.csv", "exactly once", "Add or remove a row")
+
+
+def test_swapped_columns_are_refused(tmp_path):
+    header, rows = CLEAN.split("\n", 1)
+    swapped = header.replace("image", "@").replace("mask", "image").replace("@", "mask")
+    assert_refused(with_manifest(tmp_path, f"{swapped}\n{rows}"), "swapped")

@@ -124,3 +124,9 @@ def test_cuda_is_never_swapped_for_the_cpu(monkeypatch):
         time_calls({"a": print}, device="cuda")
     with pytest.raises(InputError, match="need a CUDA device"):
         time_calls({"a": print}, cold_cache=True)
+
+
+@pytest.mark.parametrize(("waited", "verdict"), [(0.5, "slower"), (1.2, "unresolved")])
+def test_a_process_starved_of_cores_gets_no_verdict(waited, verdict):
+    timings = Timings(device="cpu", wall_ms={"a": [1] * 6, "b": [9] * 6}, waited_share=waited)
+    assert timings.ratio("b", "a").verdict == verdict

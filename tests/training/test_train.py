@@ -224,3 +224,15 @@ def test_data_too_large_for_the_gpu_gives_the_same_course(monkeypatch):
 def test_the_curves_last_tenth_is_a_tenth_of_the_steps():
     curve = _curve(np.arange(150.0))
     assert (curve["loss_steps"][-11], curve["loss_steps"][-1]) == (135, 150)
+
+
+def test_a_block_that_calls_view_trains_without_channels_last():
+    class Grouped(nn.Module):
+        def forward(self, x):
+            groups = x.view(2 * len(x), -1, *x.shape[2:])
+            return (groups * groups.mean(1, keepdim=True).sigmoid()).view(x.shape)
+
+    found = record(experiment(Grouped))
+    assert not found.recipe.channels_last
+    assert found == record(experiment(Grouped, channels_last=False))
+    assert record(experiment(nn.Identity)).recipe.channels_last

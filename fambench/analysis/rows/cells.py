@@ -121,6 +121,7 @@ def run_row(findings: Findings, cell: Cell) -> Row:
         "train_shape": shape_field(cell.shape),
         "train_width": field_of(cell.recipe, "width"),
         "steps": field_of(cell.recipe, "steps"),
+        "channels_last": field_of(run, "recipe", "channels_last"),
         "data": findings.data_label,
         "lung_masks": field_of(findings.data, "lung_masks"),
         "dsc_kind": findings.dsc_kind,

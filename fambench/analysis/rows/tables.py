@@ -6,7 +6,7 @@ from dataclasses import asdict
 from fambench.analysis import paper
 from fambench.analysis.accuracy import METRICS, TrainedRow
 from fambench.analysis.findings import Findings
-from fambench.analysis.latency import variant_hole
+from fambench.analysis.latency import variant_hole, was_busy
 from fambench.analysis.leaderboard import leaderboard
 from fambench.analysis.rows.fields import (
     COUNTS,
@@ -62,6 +62,7 @@ def table2_row(findings: Findings, block: str) -> Row:
         "device": findings.timing_environment.device,
         "hardware": findings.timing_environment.hardware,
         "tf32": findings.timing_environment.tf32,
+        "time_was_busy": was_busy([time_cell]) if time_cell else None,
         **{key: field_of(time_cell, "workload", key) for key in ("precision", "mode")},
         "backend": findings.backend_of(block, field_of(time_cell, "workload", "backend")),
         "options": options_text(described.options),
@@ -137,6 +138,7 @@ def _time_setup(findings: Findings, block: str, cells: list[Cell]) -> Row:
         **{f"time_{key}": field_of(workload, key) for key in ("precision", "mode")},
         "time_backend": findings.backend_of(block, field_of(workload, "backend")),
         "time_hardware": " and ".join(findings.hardware_of(cells)) if cells else None,
+        "time_was_busy": was_busy(cells) if cells else None,
     }
 
 
