@@ -146,8 +146,11 @@ class Findings:
         return self.environment_of(self.block_timing, *self.network_timings.values())
 
     def convergence(self, network: str, name: str) -> Convergence:
-        found = convergence(self.trained[network, name], self.trained[network, BASELINE])
-        return found if self.is_trained_on_one_kind else replace(found, seconds_to_baseline=None)
+        """Seconds are left out where more than the block could have changed them."""
+        rows = self.trained[network, name], self.trained[network, BASELINE]
+        layouts = {run.recipe.channels_last for row in rows for run in row.runs.values()}
+        found, is_alike = convergence(*rows), self.is_trained_on_one_kind and len(layouts) < 2
+        return found if is_alike else replace(found, seconds_to_baseline=None)
 
     @cached_property
     def training_environment(self) -> Environment:

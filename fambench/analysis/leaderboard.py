@@ -69,7 +69,7 @@ def leaderboard(findings: Findings) -> Leaderboard:
 
 def _is_resolved(group: TimingGroup) -> bool:
     timings = group.timings
-    if not (timings and group.has(BASELINE)):
+    if not (timings and group.has(BASELINE)) or timings.is_starved:
         return False
     blocks = timings.wall_ms.keys() - {BASELINE}
     return all(timings.added_ms(block, BASELINE).low > 0 for block in blocks)

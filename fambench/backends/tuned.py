@@ -89,7 +89,8 @@ class TunedMeanMaxGate(MeanMaxGate):
         """One pass of the MLP serves both descriptors."""
         fits = _suits_kernels(features)
         descriptors = _pooled(features) if fits else torch.stack(self.pool(features), 1)
-        return self.mlp(descriptors).sum(1).sigmoid()
+        of_mean, of_maximum = self.mlp(descriptors).unbind(1)  # CUDA's autocast widens `sum`
+        return (of_mean + of_maximum).sigmoid()
 
 
 class TunedGate(Gate):

@@ -89,7 +89,7 @@ class Timings(Record):
     def ratio(self, name: str, baseline: str) -> Ratio:
         pairs = zip(self.samples(name), self.samples(baseline), strict=True)
         found = median_interval([a / b for a, b in pairs])
-        return Ratio(**found.model_dump(), is_starved=(self.waited_share or 0) > STARVED_SHARE)
+        return Ratio(**found.model_dump(), is_starved=self.is_starved)
 
     def added_ms(self, name: str, baseline: str) -> Interval:
         pairs = zip(self.samples(name), self.samples(baseline), strict=True)
@@ -109,6 +109,10 @@ class Timings(Record):
     @property
     def was_busy(self) -> bool:
         return (self.waited_share or 0) > WAIT_LIMIT
+
+    @property
+    def is_starved(self) -> bool:
+        return (self.waited_share or 0) > STARVED_SHARE
 
 
 class Workload(Record):

@@ -178,10 +178,8 @@ def convergence_table(findings: Findings) -> Table:
     notes = [
         "The target is the training loss at which the network without attention ends, under the "
         f"same seed; {labels.train_scale(findings)}. Seconds are rough, since cells train "
-        "side by side."
+        "side by side, and are left out where hardware or memory layout differed."
     ]
-    if not findings.is_trained_on_one_kind:
-        notes.append("They are left out here, because the cells ran on different hardware.")
     return Table("convergence", "Convergence", columns, rows, notes, is_folded=True)
 
 

@@ -101,7 +101,7 @@ def _try(spec: BlockSpec, case: Case) -> Finding | None:
     torch.manual_seed(0)
     warnings.filterwarnings("ignore", "Initializing zero-element")  # we say it better
     try:
-        require_fit(spec, [case.shape], case.training, torch.device("cpu"))
+        require_fit(spec, [case.shape], case.training, torch.device("cpu"), case.narrowed)
         block = spec.build(case.shape[1], case.narrowed).train(case.training)
         _require_no_empty_layer(block)
         examine = _examine_training if case.training else _examine_inference

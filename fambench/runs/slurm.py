@@ -97,7 +97,7 @@ def _submit_array(jobs: list[Job], store: Store, suite: Suite, device: str) -> l
 def wait_for(jobs: list[Job], ids: dict[str, str], store: Store, progress: Progress) -> None:
     """By the store and the queue alone, since `sacct` needs accounting."""
     waiting = {job.cell.key: job for job in jobs}
-    last_queued = dict.fromkeys(waiting, time.monotonic())
+    gone_since: dict[str, float] = {}
     pause: float = POLL_SECONDS[0]
     while waiting:
         time.sleep(pause)
@@ -109,10 +109,10 @@ def wait_for(jobs: list[Job], ids: dict[str, str], store: Store, progress: Progr
         now = time.monotonic()
         for key in list(waiting):
             if ids[key] in queued:  # an outcome would be an earlier one
-                last_queued[key] = now
+                gone_since.pop(key, None)
             elif outcome := store.read_outcome(key):
                 progress.finish(waiting.pop(key).cell, outcome)
-            elif now - last_queued[key] > SECONDS_BEFORE_LOST:
+            elif now - gone_since.setdefault(key, now) > SECONDS_BEFORE_LOST:
                 reason = f"Slurm job {ids[key]} ended without a result. Its log is in store/slurm."
                 store.write_outcome(key, Outcome(hole=Hole(status="failed", reason=reason)))
 

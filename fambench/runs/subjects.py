@@ -109,10 +109,16 @@ def block_peak_bytes(block: nn.Module, shape: Shape) -> float:
 
 
 def require_fit(
-    block: BlockSpec, shapes: list[Shape], training: bool, device: torch.device
+    block: BlockSpec,
+    shapes: list[Shape],
+    training: bool,
+    device: torch.device,
+    narrowed: bool = False,
 ) -> None:
     """Raises instead of letting the block exhaust the machine."""
-    peaks = {shape: block_peak_bytes(block.build(shape[1]), shape) for shape in set(shapes)}
+    peaks = {
+        shape: block_peak_bytes(block.build(shape[1], narrowed), shape) for shape in set(shapes)
+    }
     worst = max(peaks, key=peaks.__getitem__)
     # Training keeps what every site made, and its gradients.
     needed = sum(peaks[shape] for shape in shapes) + peaks[worst] if training else peaks[worst]

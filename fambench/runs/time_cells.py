@@ -51,8 +51,8 @@ class Bench:
         dtype = getattr(torch, self.workload.precision)
         return torch.rand(shape, device=self.context.device, dtype=dtype)
 
-    def require_fit(self, block: BlockSpec, shapes: list[Shape]) -> None:
-        require_fit(block, shapes, self.workload.mode != "inference", self.context.device)
+    def require_fit(self, block: BlockSpec, shapes: list[Shape], narrowed: bool = False) -> None:
+        require_fit(block, shapes, self.workload.mode != "inference", self.context.device, narrowed)
 
     def call(self, module: nn.Module, inputs: list[Tensor], backend: str) -> Call:
         module.to(self.context.device, getattr(torch, self.workload.precision))
@@ -139,7 +139,7 @@ def time_network(
     inputs = [bench.tensor(workload.shape) for _ in range(2)]
 
     def build(block: BlockSpec) -> Call:
-        bench.require_fit(block, sites)
+        bench.require_fit(block, sites, network.actual_width(width) < 1)
         torch.manual_seed(0)
         return bench.call(build_network(network, block, width), inputs, workload.backend)
 

@@ -24,7 +24,9 @@ def train_cell(
     keep_weights: bool,
 ) -> Trained:
     if site_shapes:
-        require_fit(experiment.block, site_shapes, True, context.device)
+        require_fit(
+            experiment.block, site_shapes, True, context.device, experiment.recipe.width < 1
+        )
     finished = train(experiment, context.device, context)
     if keep_pictures and finished.arrays:
         context.store.write_arrays(context.key, finished.arrays)

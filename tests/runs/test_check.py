@@ -2,6 +2,7 @@
 
 import pytest
 import torch
+from torch import nn
 
 from fambench import BlockSpec
 from fambench.errors import NotApplicableError, without_folders
@@ -96,3 +97,12 @@ def test_memory_is_extrapolated_for_a_block_that_needs_values(tmp_path):
 )
 def test_a_tensor_that_would_stay_on_the_cpu_is_named(tmp_path, output, is_named):
     assert ("mine.py:8" in str(device_problem(block(tmp_path, output)))) == is_named
+
+
+def test_a_block_that_insists_on_enough_channels_passes_where_it_is_narrowed():
+    def textbook(channels, reduction=16):
+        assert channels >= reduction
+        hidden = channels // reduction
+        return nn.Sequential(nn.Conv2d(channels, hidden, 1), nn.Conv2d(hidden, channels, 1))
+
+    assert check_block(BlockSpec.parse(textbook), GENERAL_CASES).findings == []

@@ -76,6 +76,7 @@ def is_faster(findings: Findings) -> Tested:
         f"{shape_text(work.shape[2:])} images": work.shape[2] * work.shape[3] < PAPER_PIXELS,
         "a CPU": environment.device == "cpu",
         f"{work.precision} {work.backend} {work.mode}": work != Workload(shape=work.shape),
+        "an overloaded machine": any(g.timings and g.timings.is_starved for g in groups),
         "CUDA graphs": findings.suite.time.cuda_graph,
     }
     mean = fmean(each.value for each in saved)
