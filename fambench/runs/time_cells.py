@@ -26,6 +26,7 @@ from fambench.records.timing import (
     Ceilings,
     SiteTimings,
     TimingGroup,
+    Timings,
     Workload,
     tuned_variant,
 )
@@ -84,7 +85,8 @@ class Bench:
         context.blame(None)
         if not calls:
             return TimingGroup(workload=self.workload, timings=None, holes=holes)
-        timings = time_calls(
+        sample = partial(
+            time_calls,
             calls,
             sampling.seconds,
             context.device,
@@ -92,6 +94,7 @@ class Bench:
             cuda_graph=sampling.cuda_graph,
             after_round=context.progress,
         )
+        timings = _calmer_of_two(sample)
         peaks = {name: peak_bytes(call, context.device) for name, call in calls.items() if memory}
         return TimingGroup(workload=self.workload, timings=timings, peak_bytes=peaks, holes=holes)
 
@@ -110,6 +113,14 @@ class Bench:
         if tuned and main != "tuned":
             builders |= {tuned_variant(s.name): partial(build, s, "tuned") for s in blocks}
         return dict(builders)
+
+
+def _calmer_of_two(sample: Callable[[], Timings]) -> Timings:
+    """Other work often passes. The choice looks at the waiting alone, never at the times."""
+    first = sample()
+    if not first.was_busy:
+        return first
+    return min(first, sample(), key=lambda timings: timings.waited_share or 0)
 
 
 def time_ceilings(context: Context, sampling: Sampling) -> Ceilings:

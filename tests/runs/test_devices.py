@@ -11,12 +11,14 @@ import torch
 import fambench
 from fambench.records.checks import Checked
 from fambench.records.results import Cell
+from fambench.records.timing import Timings
 from fambench.runs.job import Estimate, Job
 from fambench.runs.placement import place
 from fambench.runs.pool import Pool
 from fambench.runs.progress import Progress
 from fambench.runs.store import Store
 from fambench.runs.suite import load_suite
+from fambench.runs.time_cells import _calmer_of_two
 from tests.commands import tiny_suite
 
 MEDDLING = """
@@ -52,6 +54,14 @@ def test_planning_leaves_the_callers_settings_alone():
     before, suite = current(), load_suite("smoke", {"time": {"threads": 3}})
     assert place(suite, "cpu", None, None, "local").environment.threads == 3
     assert current() == before
+
+
+@pytest.mark.parametrize(
+    ("waits", "kept"), [([0.05], 0.05), ([0.7, 0.01], 0.01), ([0.3, 0.9], 0.3), ([None], None)]
+)
+def test_a_disturbed_group_is_measured_once_more(waits, kept):
+    tries = (Timings(device="cpu", wall_ms={}, waited_share=share) for share in waits)
+    assert _calmer_of_two(tries.__next__).waited_share == kept
 
 
 def test_a_faulty_device_costs_no_cell(tmp_path):
