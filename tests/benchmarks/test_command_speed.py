@@ -33,7 +33,8 @@ def short_quick(tmp_path_factory):
 
 def test_small_commands(target):
     target("fambench --help", seconds(command("--help")), at_most=0.3, unit="s")
-    torch_alone = seconds([sys.executable, "-c", "import torch"])
+    # Without unloading torch, which our command skips too.
+    torch_alone = seconds([sys.executable, "-c", "import os, torch; os._exit(0)"])
     target(
         "fambench count fam, beyond importing torch",
         seconds(command("count", "fam")) - torch_alone,
