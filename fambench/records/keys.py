@@ -3,6 +3,7 @@
 import hashlib
 import json
 from functools import cache
+from itertools import chain
 from pathlib import Path
 
 from pydantic_core import to_jsonable_python
@@ -20,13 +21,8 @@ def source_version(*files: Path) -> str:
 
 
 @cache
-def code_version(*parts: str) -> str:
-    """A hash of our own source: each part is a subpackage, or one file such as "a/b.py"."""
-    paths = [PACKAGE / part for part in parts]
-    return source_version(
-        *(
-            file
-            for path in paths
-            for file in (sorted(path.glob("*.py")) if path.is_dir() else [path])
-        )
-    )
+def code_version(*parts: str, package: Path = PACKAGE) -> str:
+    """A hash of our own source: each part is a folder, with its subfolders, or one file."""
+    paths = [package / part for part in parts]
+    listed = [sorted(path.rglob("*.py")) if path.is_dir() else [path] for path in paths]
+    return source_version(*chain.from_iterable(listed))
