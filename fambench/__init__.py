@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from fambench.attention.spec import BlockSpec as BlockSpec
     from fambench.backends.switch import use_backend as use_backend
     from fambench.counting.count import count_ops as count_ops
-    from fambench.data.prior import shape_prior as shape_prior
+    from fambench.data.lung_ct.prior import shape_prior as shape_prior
     from fambench.errors import InputError as InputError
     from fambench.networks.build import build_network as build_network
     from fambench.timing.sampling import time_calls as time_calls

@@ -7,12 +7,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from fambench.errors import InputError
+from fambench.execution.progress import Progress
 from fambench.records.results import Results
 from fambench.records.suite import Suite
-from fambench.runs.folder import RunFolder
-from fambench.runs.progress import Progress
-from fambench.runs.store import Note
-from fambench.runs.suite import Settings, laid_over, read_settings, validated
+from fambench.runs.suite import Settings, read_settings, validated, with_overrides
+from fambench.storage.folder import RunFolder
+from fambench.storage.store import Note
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -143,14 +143,14 @@ def resolve_suite(
     overrides = given(networks=networks and _specs(networks), only=only, backend=backend)
     overrides["data"] = given(path=None if data is None else str(data))
     overrides["train"] = given(seeds=seeds, steps=steps, backend=backend)
-    merged = laid_over(laid_over(read_settings(suite), settings), overrides)
+    merged = with_overrides(with_overrides(read_settings(suite), settings), overrides)
     resolved = validated(merged, Path(suite).name)
     return resolved.model_copy(update={"blocks": [*resolved.blocks, *_specs(attention)]})
 
 
 def plan(suite: Suite, command: str, progress: Progress, *where: Any) -> "PlannedRun":
     """`where` is the device, the devices, the number of jobs and the executor."""
-    from fambench.runs.placement import place
+    from fambench.execution.resources import place
     from fambench.runs.runner import plan_run
 
     return plan_run(suite, place(suite, *where), command, progress)
@@ -162,7 +162,7 @@ def carry_out(
     from fambench.runs.runner import execute
 
     with folder.claimed():
-        if planned.placement.found_no_gpu and folder.holds_gpu_work:
+        if planned.resources.found_no_gpu and folder.holds_gpu_work:
             raise InputError(
                 f"{folder.path} was run on a GPU, and torch can use none here. Check the driver, "
                 "or add --device cpu to measure everything again on the CPU."

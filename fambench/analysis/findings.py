@@ -9,7 +9,7 @@ from fambench.analysis.accuracy import TrainedRow, floor_scores, trained_rows
 from fambench.analysis.convergence import Convergence, convergence
 from fambench.analysis.differences import Difference, Pair, paired_difference
 from fambench.analysis.latency import site_estimate, was_busy
-from fambench.records.base import Hole, Shape
+from fambench.records.base import Absence, Shape
 from fambench.records.counts import Counted
 from fambench.records.results import BASELINE, Cell, Environment, Results
 from fambench.records.timing import Ceilings, Interval, SiteTimings, TimingGroup, tuned_variant
@@ -57,7 +57,7 @@ class Findings:
 
     def estimated_ms(
         self, network: str, block: str, image: Shape | None = None, tuned: bool = False
-    ) -> Interval | Hole | None:
+    ) -> Interval | Absence | None:
         cell = self.site_cell(image)
         sites = cell.result(SiteTimings) if cell else None
         if sites is None or block == BASELINE:

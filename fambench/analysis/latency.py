@@ -2,12 +2,12 @@
 
 from collections.abc import Iterable
 
-from fambench.records.base import Hole
+from fambench.records.base import Absence
 from fambench.records.results import Cell
 from fambench.records.timing import RESIZE, Interval, SiteTimings, TimingGroup, median_interval
 
 
-def variant_hole(cell: Cell | None, variant: str) -> Hole | None:
+def variant_absence(cell: Cell | None, variant: str) -> Absence | None:
     """Why a timing cell has no figure for this variant."""
     group = cell.result(TimingGroup) if cell else None
     return group.holes.get(variant) if group else cell.hole if cell else None
@@ -23,7 +23,7 @@ def was_busy(cells: Iterable[Cell | None]) -> bool:
 
 def site_estimate(
     sites: SiteTimings, network: str, variant: str, takes_prior: bool
-) -> Interval | Hole:
+) -> Interval | Absence:
     """The sum over the sites, with one resize of the prior for each size of map.
 
     The bounds are summed too, so they cover sampling noise, but not the error of the method.
@@ -36,7 +36,7 @@ def site_estimate(
     parts = []
     for group, name in terms:
         if not (group.timings and group.has(name)):
-            return group.holes.get(name) or Hole(status="not applicable", reason="Not timed.")
+            return group.holes.get(name) or Absence(status="not applicable", reason="Not timed.")
         parts.append(median_interval(group.timings.samples(name)))
     return Interval(
         **{key: sum(getattr(part, key) for part in parts) for key in Interval.model_fields}

@@ -11,8 +11,8 @@ from torch import Tensor, nn
 
 from fambench.attention.gates import MeanMaxGate
 from fambench.attention.primitives import Gate, GateInTurn, MeanMaxPool, mean_max_maps
-from fambench.backends.functions import ApplyGates, MapConvolution, Pool, working_dtype
-from fambench.backends.pages import FRESH_BYTES
+from fambench.backends.cpu.functions import ApplyGates, MapConvolution, Pool, working_dtype
+from fambench.backends.cpu.pages import FRESH_BYTES
 
 CONVOLUTION_DTYPES = (torch.float32, torch.float64)
 FEATURE_DTYPES = (*CONVOLUTION_DTYPES, torch.bfloat16)

@@ -31,13 +31,13 @@ def inspect(
     from fambench.cli.output import show, show_json
     from fambench.data.cache import prepare
     from fambench.data.splits import make_splits
+    from fambench.execution.progress import Progress
     from fambench.report.build import picture_bytes
     from fambench.report.cases import prior_stages
     from fambench.report.style import styled
     from fambench.report.training_tables import table1
-    from fambench.runs.outputs import OutputFolder
-    from fambench.runs.progress import Progress
     from fambench.runs.suite import load_suite
+    from fambench.storage.outputs import OutputFolder
 
     suite = load_suite(
         "quick", {"data": options.reading_settings(intensity, lesion_labels, prior_threshold)}

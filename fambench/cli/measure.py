@@ -76,7 +76,7 @@ def count(
             count_tables.breakdown_table(counted, by) if by else None,
             count_tables.peers_table(counted),
         )
-    _exit_on_holes(findings)
+    _exit_on_absences(findings)
 
 
 def time(
@@ -104,10 +104,10 @@ def time(
     from fambench.analysis.rows import all_rows
     from fambench.analysis.rows.cells import timing_rows_with_samples
     from fambench.cli.output import show, show_json
+    from fambench.execution.progress import Progress
     from fambench.report import time_tables
-    from fambench.runs.progress import Progress
     from fambench.runs.runner import execute
-    from fambench.runs.store import Store
+    from fambench.storage.store import Store
 
     modes = ["forward+backward" if backward else "inference"]
     own = {
@@ -135,13 +135,13 @@ def time(
         )
     if findings.timed_while_busy:
         print("Other work competed for the cores, so these times are too high.", file=sys.stderr)
-    _exit_on_holes(findings)
+    _exit_on_absences(findings)
 
 
-def _exit_on_holes(findings: "Findings") -> None:
-    from fambench.report.summary_tables import holes_table
+def _exit_on_absences(findings: "Findings") -> None:
+    from fambench.report.summary_tables import absences_table
 
-    for row in holes_table(findings).rows:
+    for row in absences_table(findings).rows:
         print(": ".join(value.text for value in row), file=sys.stderr)
     if findings.results.failures():
         raise Exit(1)

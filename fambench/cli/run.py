@@ -60,8 +60,8 @@ def run(
     """Count, time and train a suite; write its report."""
     from fambench import api
     from fambench.errors import InputError
-    from fambench.runs.folder import RunFolder
-    from fambench.runs.progress import Progress
+    from fambench.execution.progress import Progress
+    from fambench.storage.folder import RunFolder
 
     settings = {"data": options.reading_settings(intensity, lesion_labels, prior_threshold)}
     settings["train"] = {"save_weights": True} if save_weights else {}

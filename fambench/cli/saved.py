@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from fambench.analysis.gate import Tolerances
     from fambench.api import Run
     from fambench.records.results import Results
-    from fambench.runs.folder import RunFolder
+    from fambench.storage.folder import RunFolder
 
 
 def report(
@@ -32,7 +32,7 @@ def report(
     from fambench.cli.output import show
     from fambench.report.build import document_files
     from fambench.report.side_by_side import side_by_side
-    from fambench.runs.folder import RunFolder
+    from fambench.storage.folder import RunFolder
 
     sources = [RunFolder.at(path) for path in folders]
     target = RunFolder(out or (Path("reports/side-by-side") if folders[1:] else sources[0].path))
@@ -67,7 +67,7 @@ def compare(
 ) -> None:
     """Gate a run against a base; exit 1 on a regression."""
     from fambench.cli.output import show
-    from fambench.runs.folder import RunFolder
+    from fambench.storage.folder import RunFolder
 
     limits = tolerances(count_tolerance, time_tolerance, memory_tolerance, dsc_tolerance)
     before, after = RunFolder.at(base), RunFolder.at(new)
@@ -102,7 +102,7 @@ def show_summary(run: "Run") -> None:
     from fambench.analysis.leaderboard import leaderboard
     from fambench.cli.output import show
     from fambench.report import labels
-    from fambench.report.summary_tables import holes_table, leaderboard_table
+    from fambench.report.summary_tables import absences_table, leaderboard_table
 
     findings = Findings(run.results)
     board = leaderboard(findings)
@@ -112,7 +112,7 @@ def show_summary(run: "Run") -> None:
     )
     show(
         compact,
-        holes_table(findings),
+        absences_table(findings),
         labels.scale_sentence(findings),
         labels.answer_sentence(findings, board),
     )

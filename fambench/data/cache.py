@@ -13,12 +13,12 @@ import numpy as np
 from filelock import FileLock
 from platformdirs import user_cache_path
 
-from fambench.data.phantom import phantom_source
+from fambench.data.lung_ct.phantom import phantom_source
+from fambench.data.lung_ct.scan_planes import full_slices
+from fambench.data.lung_ct.tally import Tally
 from fambench.data.prepared import PLANES, PreparedData
 from fambench.data.reader import file_source
-from fambench.data.scan_planes import full_slices
 from fambench.data.source import Scan, Source
-from fambench.data.tally import Tally
 from fambench.errors import InputError
 from fambench.records.base import Size, shape_text
 from fambench.records.data import DataSummary, Reading
@@ -27,7 +27,7 @@ from fambench.records.keys import code_version, key_of
 MAX_SLICES = 200_000
 SCANS_IN_FLIGHT = 256
 MAX_THREADS = 8  # each may hold a whole volume
-Progress = Callable[[int, int], None]
+OnPrepared = Callable[[int, int], None]
 
 
 def cache_folder() -> Path:
@@ -35,7 +35,10 @@ def cache_folder() -> Path:
 
 
 def prepare(
-    path: Path | None, size: Size, reading: Reading | None = None, progress: Progress | None = None
+    path: Path | None,
+    size: Size,
+    reading: Reading | None = None,
+    progress: OnPrepared | None = None,
 ) -> PreparedData:
     """The data at `path`, or the phantom, at `size`. `progress` gets slices done and in all."""
     reading = reading or Reading()
@@ -86,7 +89,7 @@ def _require_space(folder: Path, slices: int, size: Size) -> None:
         )
 
 
-def _fill(folder: Path, source: Source, size: Size, reading: Reading, progress: Progress) -> None:
+def _fill(folder: Path, source: Source, size: Size, reading: Reading, progress: OnPrepared) -> None:
     starts = [0, *accumulate(scan.length for scan in source.scans)]
     tally = Tally(starts[-1])
     for name in PLANES:

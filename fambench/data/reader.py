@@ -5,9 +5,10 @@ from collections import defaultdict
 from functools import partial
 from pathlib import Path
 
-from fambench.data import files, names, volumes
-from fambench.data.decoder import Decoder
-from fambench.data.layout import find_cases
+from fambench.data.decoding import files, volumes
+from fambench.data.decoding.decoder import Decoder
+from fambench.data.discovery import names
+from fambench.data.discovery.layout import find_cases
 from fambench.data.source import Case, Listing, Scan, Source
 from fambench.errors import InputError
 from fambench.records.data import Reading

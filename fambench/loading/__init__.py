@@ -1,1 +1,1 @@
-"""Finding users' code from a spec, and telling when it has changed. No torch."""
+"""Problem users' code from a spec, and telling when it has changed. No torch."""

@@ -130,11 +130,11 @@ def where(error: BaseException) -> str:
     if isinstance(error, SyntaxError):
         return ""  # its message has the place already
     frames = [(Path(frame.filename), frame) for frame in traceback.extract_tb(error.__traceback__)]
-    foreign = [
+    outside = [
         (file, frame)
         for file, frame in reversed(frames)
         if not (file.is_relative_to(_OWN_CODE) or "torch" in file.parts or "<frozen" in file.name)
     ]
-    for file, frame in sorted(foreign, key=lambda found: is_installed(found[0]))[:1]:
+    for file, frame in sorted(outside, key=lambda found: is_installed(found[0]))[:1]:
         return f" at {file.name}:{frame.lineno}" + (f": `{frame.line}`" if frame.line else "")
     return ""

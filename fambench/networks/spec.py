@@ -8,8 +8,8 @@ from torch import nn
 from fambench.errors import InputError
 from fambench.loading import sources
 from fambench.loading.spec import Spec
-from fambench.networks.foreign import ForeignBackbone
 from fambench.networks.sites import Backbone
+from fambench.networks.user_network import UserBackbone
 from fambench.networks.weights import kaiming_start
 
 WIDTH_NAMES = ("width", "width_mult", "width_multiplier")
@@ -62,6 +62,4 @@ class NetworkSpec(Spec):
         network = self.factory(**options)
         if not isinstance(network, nn.Module):
             raise InputError(f"{self.name} returned {type(network).__name__}, not an nn.Module.")
-        return ForeignBackbone(
-            network, patterns.split("|") if isinstance(patterns, str) else patterns
-        )
+        return UserBackbone(network, patterns.split("|") if isinstance(patterns, str) else patterns)

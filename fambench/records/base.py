@@ -22,7 +22,7 @@ def shape_text(shape: tuple[int, ...]) -> str:
     return "x".join(map(str, shape))
 
 
-class Hole(Record):
+class Absence(Record):
     """Why there is no figure."""
 
     status: Literal["failed", "out of memory", "not applicable", "missing"]

@@ -5,7 +5,7 @@ from typing import Literal
 from fambench.records.base import Record, Shape, shape_text
 
 
-class Case(Record):
+class Trial(Record):
     shape: Shape
     training: bool = False
     narrowed: bool = False
@@ -14,8 +14,8 @@ class Case(Record):
         return f"{shape_text(self.shape)} in {'training' if self.training else 'eval mode'}"
 
 
-class Finding(Record):
-    case: Case
+class Problem(Record):
+    case: Trial
     problem: str
     fix: str
 
@@ -26,4 +26,4 @@ class Finding(Record):
 class Checked(Record):
     kind: Literal["check"] = "check"
     cases: int
-    findings: list[Finding]
+    findings: list[Problem]

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import Field
 
-from fambench.records.base import Hole, Record, Shape, shape_text
+from fambench.records.base import Absence, Record, Shape, shape_text
 from fambench.records.checks import Checked
 from fambench.records.counts import Counted
 from fambench.records.data import DataSummary, SplitSummary
@@ -28,7 +28,7 @@ Kind = Literal[
     "train",
 ]
 SomeResult = TypeVar("SomeResult", bound=Result)
-NOT_MEASURED = Hole(status="missing", reason="Not measured yet. Run the same command again.")
+NOT_MEASURED = Absence(status="missing", reason="Not measured yet. Run the same command again.")
 
 
 class Gpu(Record):
@@ -60,14 +60,14 @@ class Environment(Record):
 
 class Outcome(Record):
     result: Annotated[Result, Field(discriminator="kind")] | None = None
-    hole: Hole | None = None
+    hole: Absence | None = None
     seconds: float = 0.0
     environment: Environment | None = None
 
     @property
-    def holes(self) -> dict[str | None, Hole]:
+    def holes(self) -> dict[str | None, Absence]:
         """The cell's own, under None, and those of variants in a timing group."""
-        holes: dict[str | None, Hole] = {None: self.hole} if self.hole else {}
+        holes: dict[str | None, Absence] = {None: self.hole} if self.hole else {}
         groups = self.result.groups if isinstance(self.result, SiteTimings) else [self.result]
         for group in groups:
             for name, hole in group.holes.items() if isinstance(group, TimingGroup) else ():
@@ -76,7 +76,7 @@ class Outcome(Record):
         return holes
 
     @property
-    def failures(self) -> dict[str | None, Hole]:
+    def failures(self) -> dict[str | None, Absence]:
         return {name: hole for name, hole in self.holes.items() if hole.is_failure}
 
 
@@ -96,7 +96,7 @@ class Cell(Record):
     outcome: Outcome | None = None
 
     @property
-    def hole(self) -> Hole | None:
+    def hole(self) -> Absence | None:
         return self.outcome.hole if self.outcome else NOT_MEASURED
 
     @property
@@ -153,7 +153,7 @@ class Results(Record):
     def of_kind(self, kind: Kind) -> list[Cell]:
         return [cell for cell in self.cells if cell.kind == kind]
 
-    def failures(self) -> list[tuple[str, Hole]]:
+    def failures(self) -> list[tuple[str, Absence]]:
         return [
             (f"{cell}: {variant}" if variant else str(cell), hole)
             for cell in self.cells

@@ -7,7 +7,7 @@ from statistics import median, quantiles
 from typing import Literal
 
 from fambench.errors import unknown_name
-from fambench.records.base import Backend, Hole, Precision, Record, Shape
+from fambench.records.base import Absence, Backend, Precision, Record, Shape
 
 SAME_MARGIN = 0.02
 DRIFT_LIMIT = WAIT_LIMIT = 0.10
@@ -130,7 +130,7 @@ class TimingGroup(Record):
     width: float | None = None
     timings: Timings | None
     peak_bytes: dict[str, int] = {}
-    holes: dict[str, Hole] = {}
+    holes: dict[str, Absence] = {}
     # The shape priors of one batch, on the CPU, given lung masks.
     prior_ms: float | None = None
 

@@ -127,6 +127,6 @@ def _answer(findings: Findings, board: Leaderboard, looks: Looks) -> Section:
     return Section("Is each block worth its cost?").add(
         labels.answer_sentence(findings, board),
         summary_tables.leaderboard_table(findings, board),
-        summary_tables.holes_table(findings),
+        summary_tables.absences_table(findings),
         pareto_chart(findings, board, looks),
     )

@@ -194,7 +194,7 @@ def table3(findings: Findings, rows: list[Row]) -> Table:
     return Table("table3", "Table 3. Blocks inside networks", columns, body, notes)
 
 
-def holes_table(findings: Findings) -> Table:
+def absences_table(findings: Findings) -> Table:
     """Each distinct reason once, with the first cells that it hit."""
     hit: dict[tuple[str, str], list[str]] = {}
     for cell in findings.results.cells:

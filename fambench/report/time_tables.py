@@ -2,7 +2,7 @@
 
 from fambench.analysis.findings import Findings
 from fambench.analysis.rows.fields import Row
-from fambench.records.base import Hole, shape_text
+from fambench.records.base import Absence, shape_text
 from fambench.records.counts import Counted
 from fambench.records.results import BASELINE
 from fambench.records.timing import FLOOR, Interval, TimingGroup, tuned_variant
@@ -142,7 +142,7 @@ def added_time_table(findings: Findings) -> Table:
                     v.interval(added or (group.holes.get(block) if group else None)),
                     v.measured(
                         like.value
-                        if like and not isinstance(like, Hole) and image != site_image
+                        if like and not isinstance(like, Absence) and image != site_image
                         else None,
                         sign="+",
                     ),

@@ -3,7 +3,7 @@
 from math import floor, log10
 
 from fambench.analysis.differences import Difference
-from fambench.records.base import Hole
+from fambench.records.base import Absence
 from fambench.records.timing import Interval, Ratio
 from fambench.report.document import ABSENT, Value
 
@@ -44,7 +44,7 @@ def measured(value: float | None, scale: float = 1, sign: str = "") -> Value:
     return ABSENT if value is None else Value(significant(value * scale, sign), value)
 
 
-def interval(found: Interval | Hole | None, sign: str = "+") -> Value:
+def interval(found: Interval | Absence | None, sign: str = "+") -> Value:
     if not isinstance(found, Interval):
         return status(found.status if found else None)
     bounds = f"[{significant(found.low)}, {significant(found.high)}]"

@@ -10,11 +10,11 @@ from fambench.attention.spec import BlockSpec
 from fambench.errors import NotApplicableError, describe_error, without_folders
 from fambench.loading.sources import where
 from fambench.records.base import shape_text
-from fambench.records.checks import Case, Checked, Finding
-from fambench.runs.subjects import Alone, block_inputs, require_fit
+from fambench.records.checks import Checked, Problem, Trial
+from fambench.runs.subjects import PriorByPosition, block_inputs, require_fit
 
-GENERAL_CASES = [
-    Case(shape=shape, training=training, narrowed=shape[1] == 4)
+GENERAL_TRIALS = [
+    Trial(shape=shape, training=training, narrowed=shape[1] == 4)
     for training in (False, True)
     for shape in [(2, 64, 32, 32), (2, 4, 16, 16), (2, 1024, 8, 8), (2, 48, 21, 47), (1, 64, 2, 2)]
 ]
@@ -59,10 +59,10 @@ class _ProblemError(Exception):
 
 
 def check_block(
-    block: BlockSpec, cases: list[Case], after_case: Callable[[], None] = lambda: None
+    block: BlockSpec, cases: list[Trial], after_case: Callable[[], None] = lambda: None
 ) -> Checked:
     """A large case is tried small first, and at its own size only to confirm a failure."""
-    small_findings: dict[Case, Finding | None] = {}
+    small_findings: dict[Trial, Problem | None] = {}
     findings = []
     for case in cases:
         small = _shrunk(case)
@@ -79,10 +79,10 @@ def check_block(
 
 def device_problem(spec: BlockSpec) -> str | None:
     """A tensor that stays on the CPU fails beside shapes alone as it would on a GPU."""
-    shape = GENERAL_CASES[0].shape
+    shape = GENERAL_TRIALS[0].shape
     try:
         block = spec.build(shape[1]).to("meta").eval()
-        Alone(block)(*block_inputs(block, shape, "meta"))
+        PriorByPosition(block)(*block_inputs(block, shape, "meta"))
     except Exception as error:  # blocks that read values fail here too, and may
         if "expected device" in str(error) or "same device" in str(error):
             place = without_folders(where(error))
@@ -90,14 +90,14 @@ def device_problem(spec: BlockSpec) -> str | None:
     return None
 
 
-def _shrunk(case: Case) -> Case:
+def _shrunk(case: Trial) -> Trial:
     """Sides keep their remainder, so that what must divide them still does, or does not."""
     batch, channels, *sides = case.shape
     height, width = (min(side, SHRUNK_SIDE + side % SHRUNK_SIDE) for side in sides)
     return case.model_copy(update={"shape": (min(batch, 2), channels, height, width)})
 
 
-def _try(spec: BlockSpec, case: Case) -> Finding | None:
+def _try(spec: BlockSpec, case: Trial) -> Problem | None:
     torch.manual_seed(0)
     warnings.filterwarnings("ignore", "Initializing zero-element")  # we say it better
     try:
@@ -105,17 +105,17 @@ def _try(spec: BlockSpec, case: Case) -> Finding | None:
         block = spec.build(case.shape[1], case.narrowed).train(case.training)
         _require_no_empty_layer(block)
         examine = _examine_training if case.training else _examine_inference
-        examine(Alone(block), block_inputs(block, case.shape, "cpu"))
+        examine(PriorByPosition(block), block_inputs(block, case.shape, "cpu"))
     except (NotApplicableError, MemoryError):
         return None  # the cell will say so
     except _ProblemError as found:
         problem = f"{found.problem}{_place_of_forward(block)}"
-        return Finding(case=case, problem=problem, fix=found.fix)
+        return Problem(case=case, problem=problem, fix=found.fix)
     except Exception as error:
         message = without_folders(describe_error(error) + where(error))
         fixes = (fix for words, fix in FIXES.items() if words in f"{error} {message}")
         fix = next(fixes, "run the block on a tensor of this shape to see the whole traceback")
-        return Finding(case=case, problem=message, fix=fix)
+        return Problem(case=case, problem=message, fix=fix)
     return None
 
 

@@ -5,11 +5,17 @@ import torch
 from fambench.attention.spec import BlockSpec
 from fambench.counting.count import count_ops
 from fambench.counting.peers import count_with_peers
+from fambench.execution.job import Context
 from fambench.networks.spec import NetworkSpec
 from fambench.records.base import Shape
 from fambench.records.counts import Counted
-from fambench.runs.job import Context
-from fambench.runs.subjects import Alone, block_inputs, counted_network, require_fit, shapes_first
+from fambench.runs.subjects import (
+    PriorByPosition,
+    block_inputs,
+    counted_network,
+    require_fit,
+    shapes_first,
+)
 
 
 def count_block(_context: Context, spec: BlockSpec, shape: Shape, peers: bool) -> Counted:
@@ -20,7 +26,7 @@ def count_block(_context: Context, spec: BlockSpec, shape: Shape, peers: bool) -
         block = spec.build(shape[1])
         inputs = block_inputs(block, shape, device)
         counts = count_ops(block, inputs[0], **dict(zip(["prior"], inputs[1:], strict=False)))
-        theirs = count_with_peers(Alone(block), inputs, counts) if peers else {}
+        theirs = count_with_peers(PriorByPosition(block), inputs, counts) if peers else {}
         return Counted(shape=shape, counts=counts, peers=theirs)
 
     return shapes_first(attempt)

@@ -3,9 +3,9 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from fambench.runs.progress import duration_text
+from fambench.execution.progress import duration_text
 from fambench.runs.runner import PlannedRun
-from fambench.runs.store import Store
+from fambench.storage.store import Store
 
 
 def describe_plan(run: PlannedRun, store: Store) -> Iterator[str]:

@@ -2,11 +2,11 @@
 
 from math import prod
 
+from fambench.execution.job import Forecast
 from fambench.records.base import Shape
 from fambench.records.counts import OpCounts
 from fambench.records.timing import MIN_ROUNDS
 from fambench.records.training import Recipe
-from fambench.runs.job import Estimate
 
 WORKER_BYTES = 0.8e9
 # Operations a second, bytes a second and seconds for each module: of one CPU thread, and of a GPU.
@@ -23,7 +23,7 @@ def forward_seconds(counts: OpCounts, device: str, threads: int) -> float:
 
 def training(
     counts: OpCounts, recipe: Recipe, has_block: bool, device: str, data_bytes: int
-) -> Estimate:
+) -> Forecast:
     """`counts` are those of one batch through the network without attention."""
     step = (
         3 * forward_seconds(counts, device, recipe.threads) * (BLOCK_OVERHEAD if has_block else 1)
@@ -31,22 +31,22 @@ def training(
     state_bytes = 12 * counts.params  # weights and Adam's two moments
     memory = WORKER_BYTES + 2 * state_bytes + counts.bytes_moved
     memory += data_bytes if device == "cuda" else 0  # a CPU only maps it
-    return Estimate(1 + recipe.steps * step, memory, 50_000, state_bytes)
+    return Forecast(1 + recipe.steps * step, memory, 50_000, state_bytes)
 
 
 def network_timing(
     counts: OpCounts, variants: int, budget: float, device: str, threads: int
-) -> Estimate:
+) -> Forecast:
     least = CALLS_IN_A_GROUP * variants * forward_seconds(counts, device, threads)
     memory = WORKER_BYTES + 4 * variants * counts.params + counts.bytes_moved / 4
-    return Estimate(0.5 + max(budget, least), memory)
+    return Forecast(0.5 + max(budget, least), memory)
 
 
 def block_timing(
     shapes: list[Shape], variants: int, budget: float, device: str, threads: int
-) -> Estimate:
+) -> Forecast:
     bandwidth = RATES[device][1] * (threads if device == "cpu" else 1)
     sizes = [4 * prod(shape) for shape in shapes]
     least = [CALLS_IN_A_GROUP * variants * 5 * size / bandwidth for size in sizes]
     seconds = 1 + sum(max(budget, each) for each in least)
-    return Estimate(seconds, WORKER_BYTES + 6 * max(sizes), 50_000 * len(shapes))
+    return Forecast(seconds, WORKER_BYTES + 6 * max(sizes), 50_000 * len(shapes))

@@ -9,19 +9,19 @@ import torch
 
 from fambench.attention.spec import BlockSpec
 from fambench.errors import NotApplicableError
+from fambench.execution.job import Forecast, Job, run_job
+from fambench.execution.pool import Pool
+from fambench.execution.progress import Progress
+from fambench.execution.resources import place
 from fambench.records.checks import Checked
 from fambench.records.results import Cell, Described, Results
 from fambench.records.suite import PAPER_BLOCK_SHAPE, Suite
-from fambench.runs.check import GENERAL_CASES, device_problem
-from fambench.runs.job import Estimate, Job, run_job
+from fambench.runs.check import GENERAL_TRIALS, device_problem
 from fambench.runs.lineup import describe_block
-from fambench.runs.placement import place
 from fambench.runs.plan import check_cell
-from fambench.runs.pool import Pool
-from fambench.runs.progress import Progress
 from fambench.runs.runner import plan_run
-from fambench.runs.store import Store
 from fambench.runs.subjects import require_fit
+from fambench.storage.store import Store
 
 CHECK_HANG_SECONDS = 60
 
@@ -50,8 +50,8 @@ def check_alone(spec: str) -> tuple[Described, list[str], list[str]]:
         job = Job(
             cell,
             "check",
-            partial(check_cell, block=block, cases=GENERAL_CASES),
-            lambda: Estimate(1),
+            partial(check_cell, block=block, cases=GENERAL_TRIALS),
+            lambda: Forecast(1),
         )
         pool.run([job], Progress(quiet=True))
         outcome = store.read_outcome(cell.key)

@@ -10,20 +10,20 @@ from fambench import __version__
 from fambench.data.prepared import PreparedData
 from fambench.data.splits import Split, make_splits
 from fambench.errors import InputError
-from fambench.records.base import Hole
-from fambench.records.checks import Case, Checked
+from fambench.execution import slurm
+from fambench.execution.job import Job, Phase
+from fambench.execution.pool import Pool
+from fambench.execution.progress import Progress
+from fambench.execution.resources import Resources
+from fambench.records.base import Absence
+from fambench.records.checks import Checked, Trial
 from fambench.records.results import Outcome, Results
 from fambench.records.suite import SlurmSettings, Suite
-from fambench.runs import slurm
-from fambench.runs.job import Job, Phase
 from fambench.runs.lineup import Lineup, describe_block, describe_network
-from fambench.runs.placement import Placement
 from fambench.runs.plan import all_jobs, require_within_limit
 from fambench.runs.plan.planner import Planner
 from fambench.runs.plan.training import trained_networks
-from fambench.runs.pool import Pool
-from fambench.runs.progress import Progress
-from fambench.runs.store import Note, Store
+from fambench.storage.store import Note, Store
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class PlannedRun:
     plan: Results
     jobs: list[Job]
     suite: Suite
-    placement: Placement
+    resources: Resources
     data: PreparedData | None
     retime: bool = False
 
@@ -55,13 +55,13 @@ class PlannedRun:
 
     def workers(self, pending: list[Job]) -> dict[str, int]:
         """For each phase."""
-        if self.placement.executor == "slurm":
+        if self.resources.executor == "slurm":
             return {
                 p: min(len(jobs), self.suite.slurm.parallel)
                 for p, jobs in _by_phase(pending).items()
             }
         return {
-            p: len(self.placement.worker_devices(jobs)) for p, jobs in _by_phase(pending).items()
+            p: len(self.resources.worker_devices(jobs)) for p, jobs in _by_phase(pending).items()
         }
 
     def wall_seconds(self, pending: list[Job]) -> dict[str, float]:
@@ -74,8 +74,8 @@ def _by_phase(jobs: list[Job]) -> dict[str, list[Job]]:
     return {phase: own for phase, own in phases.items() if own}
 
 
-def plan_run(suite: Suite, placement: Placement, command: str, progress: Progress) -> PlannedRun:
-    planner = Planner(suite, Lineup.of(suite), placement)
+def plan_run(suite: Suite, resources: Resources, command: str, progress: Progress) -> PlannedRun:
+    planner = Planner(suite, Lineup.of(suite), resources)
     require_within_limit(planner)
     trains = "train" in suite.only and trained_networks(planner)
     data, splits = _data_and_splits(suite, progress) if trains else (None, [])
@@ -97,14 +97,14 @@ def plan_run(suite: Suite, placement: Placement, command: str, progress: Progres
             update=shareable
             | {"data": suite.data.model_copy(update={"path": path}), "slurm": SlurmSettings()}
         ),
-        environment=placement.environment,
+        environment=resources.environment,
         data=data.summary if data else None,
         splits=[split.summary for split in splits],
         cells=[job.cell for job in jobs],
         blocks=blocks,
         networks=networks,
     )
-    return PlannedRun(plan, jobs, suite, placement, data)
+    return PlannedRun(plan, jobs, suite, resources, data)
 
 
 def _data_and_splits(suite: Suite, progress: Progress) -> tuple[PreparedData, list[Split]]:
@@ -124,7 +124,7 @@ def _data_and_splits(suite: Suite, progress: Progress) -> tuple[PreparedData, li
 
 
 def execute(run: PlannedRun, store: Store, progress: Progress, wait: bool = True) -> None:
-    suite, placement = run.suite, run.placement
+    suite, resources = run.suite, run.resources
     if run.data and store.read_arrays(run.data.summary.key) is None:
         with np.load(run.data.examples) as examples:
             store.write_arrays(run.data.summary.key, dict(examples))
@@ -140,24 +140,24 @@ def execute(run: PlannedRun, store: Store, progress: Progress, wait: bool = True
     def run_here(jobs: list[Job]) -> None:
         """Each phase has workers of its own, so nothing else is alive while one is timing."""
         for own in _by_phase(jobs).values():
-            with Pool(store, placement.worker_devices(own), suite.hang_seconds) as pool:
+            with Pool(store, resources.worker_devices(own), suite.hang_seconds) as pool:
                 # Longest first, so that no worker is left alone with a long cell at the end.
                 pool.run(sorted(own, key=lambda job: -job.estimate().seconds), progress)
 
     run_here([job for job in pending if job.phase == "check"])
     pending = _without_blocked(pending, _blockers(run.jobs, store), store, progress)
-    if placement.executor == "local":
+    if resources.executor == "local":
         run_here(pending)
         return
-    ids = slurm.submit(pending, store, suite, placement.device)
+    ids = slurm.submit(pending, store, suite, resources.device)
     progress.note(f"{len(pending)} cells are in Slurm's queue, and go on if this command ends.")
     if wait:
         slurm.wait_for(pending, ids, store, progress)
 
 
-def _blockers(jobs: list[Job], store: Store) -> dict[tuple[str, Case], Hole]:
+def _blockers(jobs: list[Job], store: Store) -> dict[tuple[str, Trial], Absence]:
     """Why a block may not run a case: a finding of its check, or the check's own crash."""
-    blockers: dict[tuple[str, Case], Hole] = {}
+    blockers: dict[tuple[str, Trial], Absence] = {}
     for job in jobs:
         outcome = store.read_outcome(job.cell.key) if job.phase == "check" else None
         for block, cases in job.needs.items() if outcome else ():
@@ -166,13 +166,13 @@ def _blockers(jobs: list[Job], store: Store) -> dict[tuple[str, Case], Hole]:
                 blockers |= {(block, case): outcome.hole for case in cases}
             elif isinstance(outcome.result, Checked):
                 for finding in outcome.result.findings:
-                    hole = Hole(status="failed", reason=f"The block failed its check. {finding}")
+                    hole = Absence(status="failed", reason=f"The block failed its check. {finding}")
                     blockers[block, finding.case] = hole
     return blockers
 
 
 def _without_blocked(
-    pending: list[Job], blockers: dict[tuple[str, Case], Hole], store: Store, progress: Progress
+    pending: list[Job], blockers: dict[tuple[str, Trial], Absence], store: Store, progress: Progress
 ) -> list[Job]:
     """A timing group goes on without a blocked variant; any other cell is recorded as failed."""
     free = []

@@ -30,7 +30,7 @@ QUADRATIC_FACTOR = 64
 EXTRAPOLATION_SIDES = (16, 32, 48)
 
 
-class Alone(nn.Module):
+class PriorByPosition(nn.Module):
     """Takes the prior by position, as the outside counters need, wherever the block has it."""
 
     def __init__(self, block: nn.Module) -> None:
@@ -96,12 +96,14 @@ def counted_network(
 def block_peak_bytes(block: nn.Module, shape: Shape) -> float:
     """Found on shapes alone, or else extrapolated from three small maps."""
     try:
-        return footprint_of(Alone(block), block_inputs(block, shape, "meta")).peak_bytes
+        return footprint_of(PriorByPosition(block), block_inputs(block, shape, "meta")).peak_bytes
     except Exception:
         pass
     try:
         small = [block_inputs(block, (1, shape[1], s, s), "cpu") for s in EXTRAPOLATION_SIDES]
-        peaks = [footprint_of(Alone(block), inputs, torch.clone).peak_bytes for inputs in small]
+        peaks = [
+            footprint_of(PriorByPosition(block), inputs, torch.clone).peak_bytes for inputs in small
+        ]
     except Exception:
         return 0  # it fails at these sizes, and will say so itself if it fails at the real one
     curve = np.polynomial.Polynomial.fit(np.square(EXTRAPOLATION_SIDES), peaks, 2)

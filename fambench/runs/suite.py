@@ -16,7 +16,7 @@ Settings = dict[str, Any]
 
 
 def load_suite(suite: str | Path, overrides: Settings | None = None) -> Suite:
-    return validated(laid_over(read_settings(suite), overrides or {}), Path(suite).name)
+    return validated(with_overrides(read_settings(suite), overrides or {}), Path(suite).name)
 
 
 def read_settings(suite: str | Path) -> Settings:
@@ -39,7 +39,9 @@ def read_settings(suite: str | Path) -> Settings:
     base = str(settings.pop("extends", "quick"))
     if base.lower() not in SHIPPED:
         raise unknown_name("suite to extend", base, SHIPPED)
-    return laid_over(read_settings(base), {"name": path.stem} | _anchored(settings, path.parent))
+    return with_overrides(
+        read_settings(base), {"name": path.stem} | _anchored(settings, path.parent)
+    )
 
 
 def _anchored(settings: Settings, folder: Path) -> Settings:
@@ -59,7 +61,7 @@ def _anchored(settings: Settings, folder: Path) -> Settings:
     return settings
 
 
-def laid_over(base: Settings, top: Settings) -> Settings:
+def with_overrides(base: Settings, top: Settings) -> Settings:
     """A setting also displaces the inherited ones that would otherwise overrule it."""
     inherited = dict(base)
     if "steps" in top:
@@ -76,7 +78,7 @@ def laid_over(base: Settings, top: Settings) -> Settings:
         inherited["train"] = {k: v for k, v in base["train"].items() if k != "networks"}
     for key, value in top.items():
         both_tables = isinstance(value, dict) and isinstance(inherited.get(key), dict)
-        inherited[key] = laid_over(inherited[key], value) if both_tables else value
+        inherited[key] = with_overrides(inherited[key], value) if both_tables else value
     return inherited
 
 

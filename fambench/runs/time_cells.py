@@ -10,15 +10,16 @@ from torch import Tensor, nn
 
 from fambench.attention.prior_input import fit_prior, takes_prior
 from fambench.attention.spec import BlockSpec
-from fambench.backends.graphs import as_graph
+from fambench.backends.cuda.graphs import as_graph
 from fambench.backends.switch import is_plain, use_backend
-from fambench.data.phantom import phantom_source
-from fambench.data.prior import shape_prior
-from fambench.data.scan_planes import full_slices
+from fambench.data.lung_ct.phantom import phantom_source
+from fambench.data.lung_ct.prior import shape_prior
+from fambench.data.lung_ct.scan_planes import full_slices
 from fambench.errors import NotApplicableError
+from fambench.execution.job import Context
 from fambench.networks.build import build_network
 from fambench.networks.spec import NetworkSpec
-from fambench.records.base import Hole, Shape
+from fambench.records.base import Absence, Shape
 from fambench.records.suite import Sampling
 from fambench.records.timing import (
     FLOOR,
@@ -30,8 +31,7 @@ from fambench.records.timing import (
     Workload,
     tuned_variant,
 )
-from fambench.runs.job import Context
-from fambench.runs.subjects import Alone, counted_network, require_fit
+from fambench.runs.subjects import PriorByPosition, counted_network, require_fit
 from fambench.timing.calls import module_call
 from fambench.timing.ceilings import floor_call, measure_ceilings
 from fambench.timing.clocks import Call
@@ -66,7 +66,7 @@ class Bench:
         """A variant that fails leaves a hole, and the others are measured without it."""
         context, sampling = self.context, self.sampling
         calls: dict[str, Call] = {}
-        holes: dict[str, Hole] = {}
+        holes: dict[str, Absence] = {}
         for name, build in builders.items():
             owner = name.removeprefix(tuned_variant(""))
             if hole := context.excluded.get(name) or context.excluded.get(owner):
@@ -81,7 +81,7 @@ class Bench:
                 context.wait_for_device()
                 calls[name] = call
             except Exception as error:
-                holes[name] = context.hole_after(error)
+                holes[name] = context.absence_after(error)
         context.blame(None)
         if not calls:
             return TimingGroup(workload=self.workload, timings=None, holes=holes)
@@ -107,7 +107,7 @@ class Bench:
             self.require_fit(spec, [shape])
             block = spec.build(shape[1])
             prior = [self.tensor((shape[0], 1, *shape[2:]))] if takes_prior(block) else []
-            return self.call(Alone(block), [features(), *prior], backend)
+            return self.call(PriorByPosition(block), [features(), *prior], backend)
 
         builders = {spec.name: partial(build, spec, main) for spec in blocks}
         if tuned and main != "tuned":

@@ -2,11 +2,11 @@
 
 from fambench.data.prepared import PreparedData
 from fambench.data.splits import Split
+from fambench.execution.job import Context
 from fambench.records.base import Shape
 from fambench.records.training import Floors, Trained
-from fambench.runs.atomic import write_atomically
-from fambench.runs.job import Context
 from fambench.runs.subjects import require_fit
+from fambench.storage.atomic import write_atomically
 from fambench.training.checkpoint import as_safetensors
 from fambench.training.metrics import measure_floors
 from fambench.training.train import Experiment, train

@@ -7,7 +7,7 @@ from time import perf_counter
 
 import torch
 
-from fambench.backends.graphs import as_graph
+from fambench.backends.cuda.graphs import as_graph
 from fambench.errors import InputError
 from fambench.records.timing import MIN_ROUNDS, Timings
 from fambench.timing.clocks import Call, CpuClock, CudaClock, seconds_waited

@@ -8,7 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from fambench.backends.graphs import as_graph
+from fambench.backends.cuda.graphs import as_graph
 from fambench.records.training import Recipe
 from fambench.training.batches import Batches
 from fambench.training.checkpoint import TrainingState
@@ -17,7 +17,7 @@ WARM_UP_SHARE, DECAY_SHARE = 0.05, 0.4
 LOOK_SECONDS = 0.5
 
 
-class Keeper(Protocol):
+class Checkpoints(Protocol):
     """Where a run's checkpoint lives, and who hears of its progress."""
 
     checkpoint_seconds: float
@@ -41,7 +41,7 @@ def mixed_precision(recipe: Recipe, device: torch.device) -> AbstractContextMana
 
 
 def optimise(
-    model: nn.Module, batches: Batches, order: Tensor, recipe: Recipe, keeper: Keeper
+    model: nn.Module, batches: Batches, order: Tensor, recipe: Recipe, checkpoints: Checkpoints
 ) -> TrainingState:
     """Take the recipe's steps, or stop soon after the loss is no longer finite."""
     device = batches.device
@@ -61,7 +61,7 @@ def optimise(
         return loss.detach()
 
     # A step that is then undone loads kernels, so that `seconds` holds training alone.
-    start = keeper.read_checkpoint() or state.to_bytes()
+    start = checkpoints.read_checkpoint() or state.to_bytes()
     take_step = as_graph(step, device) if graphed else step
     take_step()
     state.restore(start)
@@ -72,17 +72,17 @@ def optimise(
         rate.fill_(rate_at(state.step, recipe))
         state.losses[state.step] = take_step()
         state.step += 1
-        if perf_counter() - looked > min(LOOK_SECONDS, keeper.checkpoint_seconds) or (
+        if perf_counter() - looked > min(LOOK_SECONDS, checkpoints.checkpoint_seconds) or (
             state.step == recipe.steps
         ):
             is_finite = bool(state.losses.isfinite().all())  # waits for the device
             state.seconds += perf_counter() - looked
             if not is_finite:
                 break
-            if perf_counter() - saved > keeper.checkpoint_seconds:
-                keeper.write_checkpoint(state.to_bytes())
+            if perf_counter() - saved > checkpoints.checkpoint_seconds:
+                checkpoints.write_checkpoint(state.to_bytes())
                 saved = perf_counter()
-            keeper.progress(state.step / recipe.steps)
+            checkpoints.progress(state.step / recipe.steps)
             looked = perf_counter()
     return state
 

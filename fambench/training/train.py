@@ -20,7 +20,7 @@ from fambench.networks.weights import steady_start
 from fambench.records.training import Control, Recipe, Trained
 from fambench.training.batches import Batches, home_for
 from fambench.training.evaluation import evaluate
-from fambench.training.loop import Keeper, mixed_precision, optimise
+from fambench.training.loop import Checkpoints, mixed_precision, optimise
 from fambench.training.metrics import lesion_log_odds, score
 from fambench.training.sampler import slice_order
 
@@ -63,7 +63,7 @@ def starting_model(experiment: Experiment) -> SegmentationNetwork:
     return model
 
 
-def train(experiment: Experiment, device: torch.device, keeper: Keeper) -> Finished:
+def train(experiment: Experiment, device: torch.device, checkpoints: Checkpoints) -> Finished:
     recipe, data, split = experiment.recipe, experiment.data, experiment.split
     model = starting_model(experiment).to(device)
     home = home_for(data, device, recipe.cuda_graph)
@@ -78,7 +78,7 @@ def train(experiment: Experiment, device: torch.device, keeper: Keeper) -> Finis
         model = use_backend(model, recipe.backend)
     drawn = slice_order(split.train, data.positive, experiment.seed, recipe.steps * recipe.batch)
     order = batches.at_home(drawn).view(recipe.steps, recipe.batch)
-    state = optimise(model, batches, order, recipe, keeper)
+    state = optimise(model, batches, order, recipe, checkpoints)
     losses = state.losses.cpu().numpy()
     curve = _curve(losses)
     if not np.isfinite(losses).all():
@@ -91,7 +91,7 @@ def train(experiment: Experiment, device: torch.device, keeper: Keeper) -> Finis
     with mixed_precision(recipe, device):
         if recipe.recipe == "steady":
             _recalibrate(model, batches, order[-RECALIBRATION_BATCHES:])
-        tested = evaluate(model, batches, split.test, data.positive, keeper.progress)
+        tested = evaluate(model, batches, split.test, data.positive, checkpoints.progress)
     scores = score(tested.counts, data.patient[split.test])
     predicted = scores.pooled.tp + scores.pooled.fp
     is_constant = predicted in (0, len(split.test) * batches.image[0].numel())

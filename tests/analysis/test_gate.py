@@ -8,7 +8,7 @@ import pytest
 from fambench import InputError
 from fambench.analysis.gate import Tolerances, compare
 from fambench.cli.options import share
-from fambench.records.base import Hole
+from fambench.records.base import Absence
 from fambench.records.results import Outcome
 from fambench.report.gate_report import gate_markdown, junit_xml
 from tests.made_up import MACHINE, count_cell, run_of, time_cell, train_cells
@@ -30,7 +30,9 @@ def test_exact_quantities_are_gated_by_default():
 
 def test_a_missing_or_failed_cell_fails_and_a_new_one_does_not():
     se, fam = count_cell("se", 1, 1), count_cell("fam", 1, 1)
-    broken = fam.model_copy(update={"outcome": Outcome(hole=Hole(status="failed", reason="boom"))})
+    broken = fam.model_copy(
+        update={"outcome": Outcome(hole=Absence(status="failed", reason="boom"))}
+    )
     assert failures([se, fam], [se]) == failures([se], [se, broken]) == [("cell", "missing")]
     assert failures([se], [se, fam]) == []
     assert failures([time_cell({"none": 1, "se": 2})], [time_cell({"none": 1})]) == [

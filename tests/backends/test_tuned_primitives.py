@@ -6,8 +6,9 @@ from torch import nn
 
 from fambench import use_backend
 from fambench.attention.primitives import Gate, GateInTurn, MeanMaxPool
-from fambench.backends import pages, tuned
-from fambench.backends.tiles import grid_of
+from fambench.backends import tuned
+from fambench.backends.cpu import pages
+from fambench.backends.cpu.tiles import grid_of
 from tests.backends.agreement import (
     DEVICES,
     LAYOUTS,

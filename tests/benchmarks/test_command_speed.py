@@ -8,9 +8,9 @@ import pytest
 
 import fambench
 from fambench import api
-from fambench.runs.folder import RunFolder
-from fambench.runs.progress import Progress
+from fambench.execution.progress import Progress
 from fambench.runs.suite import load_suite
+from fambench.storage.folder import RunFolder
 from tests.commands import command
 
 pytestmark = pytest.mark.target

@@ -9,8 +9,8 @@ import cv2
 import numpy as np
 import pytest
 
-from fambench.data.phantom import phantom_slice
-from fambench.data.prior import shape_prior
+from fambench.data.lung_ct.phantom import phantom_slice
+from fambench.data.lung_ct.prior import shape_prior
 
 pytestmark = pytest.mark.target
 

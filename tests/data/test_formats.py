@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from fambench.data import intensity
-from fambench.data.masks import to_labels
+from fambench.data.decoding import intensity
+from fambench.data.decoding.masks import to_labels
 from tests.data.samples import (
     BY_PATIENT,
     IMAGES,

@@ -3,7 +3,7 @@ import json
 import numpy as np
 import pytest
 
-from fambench.data.layout import find_cases
+from fambench.data.discovery.layout import find_cases
 from tests.data.samples import (
     BY_PATIENT,
     IMAGES,

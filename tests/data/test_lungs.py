@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from fambench.data.lungs import segment_lungs
-from fambench.data.phantom import phantom_slice
+from fambench.data.lung_ct.lungs import segment_lungs
+from fambench.data.lung_ct.phantom import phantom_slice
 from tests.data.samples import load, notes_of, save, white
 
 

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from fambench.data.prior import adaptive_threshold, prior_support, shape_prior, window_for
+from fambench.data.lung_ct.prior import adaptive_threshold, prior_support, shape_prior, window_for
 from fambench.errors import InputError
 from tests.data.recipe import released_prior
 from tests.data.samples import IMAGES, LESIONS, LUNGS, load, save, white
@@ -67,7 +67,7 @@ def test_the_default_follows_the_exports_brightness():
 
 
 def test_a_scans_slices_share_one_threshold(tmp_path):
-    # Alone, the healthy slice's noise would set a threshold within that noise.
+    # PriorByPosition, the healthy slice's noise would set a threshold within that noise.
     for index in (2, 3):
         for folder, plane in {"images": IMAGES, "masks": white(LESIONS), "lungs": LUNGS}.items():
             save(tmp_path / folder / f"a_z{index}.png", plane[index])

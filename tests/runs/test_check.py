@@ -6,8 +6,8 @@ from torch import nn
 
 from fambench import BlockSpec
 from fambench.errors import NotApplicableError, without_folders
-from fambench.records.checks import Case
-from fambench.runs.check import GENERAL_CASES, check_block, device_problem
+from fambench.records.checks import Trial
+from fambench.runs.check import GENERAL_TRIALS, check_block, device_problem
 from fambench.runs.subjects import block_peak_bytes, require_fit
 
 TEMPLATE = """import torch
@@ -50,7 +50,7 @@ def block(tmp_path, output, layer="None"):
     ],
 )
 def test_a_fault_is_found_with_its_case_and_place(tmp_path, output, layer, message):
-    findings = check_block(block(tmp_path, output, layer), GENERAL_CASES).findings
+    findings = check_block(block(tmp_path, output, layer), GENERAL_TRIALS).findings
     assert message in str(findings[0])
     assert str(tmp_path) not in str(findings[0])
 
@@ -62,12 +62,12 @@ def test_reasons_lose_their_folders_and_keep_their_arithmetic():
 
 def test_a_zero_gradient_is_legitimate(tmp_path):
     spec = block(tmp_path, "x + 0 * self.layer(x)", "nn.Conv2d(channels, channels, 1)")
-    assert check_block(spec, GENERAL_CASES).findings == []
+    assert check_block(spec, GENERAL_TRIALS).findings == []
 
 
 def test_a_block_for_one_size_is_judged_at_that_size(tmp_path):
     spec = block(tmp_path, "x + self.layer", "nn.Parameter(torch.ones(100, 120))")
-    right, wrong = Case(shape=(1, 4, 100, 120)), Case(shape=(1, 4, 100, 100))
+    right, wrong = Trial(shape=(1, 4, 100, 120)), Trial(shape=(1, 4, 100, 100))
     assert [finding.case for finding in check_block(spec, [right, wrong]).findings] == [wrong]
 
 
@@ -105,4 +105,4 @@ def test_a_block_that_insists_on_enough_channels_passes_where_it_is_narrowed():
         hidden = channels // reduction
         return nn.Sequential(nn.Conv2d(channels, hidden, 1), nn.Conv2d(hidden, channels, 1))
 
-    assert check_block(BlockSpec.parse(textbook), GENERAL_CASES).findings == []
+    assert check_block(BlockSpec.parse(textbook), GENERAL_TRIALS).findings == []

@@ -9,16 +9,16 @@ import pytest
 import torch
 
 import fambench
+from fambench.execution.job import Forecast, Job
+from fambench.execution.pool import Pool
+from fambench.execution.progress import Progress
+from fambench.execution.resources import place
 from fambench.records.checks import Checked
 from fambench.records.results import Cell
 from fambench.records.timing import Timings
-from fambench.runs.job import Estimate, Job
-from fambench.runs.placement import place
-from fambench.runs.pool import Pool
-from fambench.runs.progress import Progress
-from fambench.runs.store import Store
 from fambench.runs.suite import load_suite
 from fambench.runs.time_cells import _calmer_of_two
+from fambench.storage.store import Store
 from tests.commands import tiny_suite
 
 MEDDLING = """
@@ -73,7 +73,7 @@ def test_a_faulty_device_costs_no_cell(tmp_path):
                 raise torch.OutOfMemoryError("full")
             return Checked(cases=1, findings=[])
 
-        return Job(Cell(key=key, kind="check"), "train", work, lambda: Estimate(1))
+        return Job(Cell(key=key, kind="check"), "train", work, lambda: Forecast(1))
 
     store = Store(tmp_path)
     with Pool(store, ["cpu:0", "cpu:1"], 60) as pool:

@@ -54,7 +54,7 @@ def test_a_detached_and_pre_empted_run_equals_a_local_one(tmp_path):
 
 
 def test_a_cancelled_job_leaves_a_hole(tmp_path, monkeypatch):
-    monkeypatch.setattr("fambench.runs.slurm.SECONDS_BEFORE_LOST", 3)
+    monkeypatch.setattr("fambench.execution.slurm.SECONDS_BEFORE_LOST", 3)
     suite = tiny_suite(tmp_path, ("[train]", "[slurm]\nsbatch = {hold = true}\n[train]"))
     canceller = subprocess.Popen(
         ["sh", "-c", 'until [ -n "$(squeue -h)" ]; do sleep 1; done; sleep 2; scancel --me']

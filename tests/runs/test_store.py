@@ -10,9 +10,9 @@ from safetensors.torch import load_file
 from fambench import InputError, build_network, load
 from fambench.errors import StorageError
 from fambench.records.results import Outcome
-from fambench.runs.atomic import write_atomically
-from fambench.runs.folder import RunFolder
-from fambench.runs.store import Store
+from fambench.storage.atomic import write_atomically
+from fambench.storage.folder import RunFolder
+from fambench.storage.store import Store
 from tests.commands import fambench, read_csv
 
 STORED_RUNS = sorted((Path(__file__).parent / "stored").iterdir())

@@ -3,7 +3,7 @@
 import pytest
 
 from fambench import InputError, api
-from fambench.runs.progress import Progress
+from fambench.execution.progress import Progress
 from fambench.runs.suite import SHIPPED, load_suite
 
 

@@ -23,7 +23,7 @@ CPU = torch.device("cpu")
 
 
 @dataclass
-class Keeper:
+class Checkpoints:
     start: bytes | None = None
     checkpoint_seconds: float = 1e9
     written: list = field(default_factory=list)
@@ -52,8 +52,10 @@ def experiment(block="fam", network="unet", control=None, **recipe):
     )
 
 
-def record(planned, keeper=None, device=CPU):
-    return train(planned, device, keeper or Keeper()).record.model_copy(update={"seconds": 0})
+def record(planned, checkpoints=None, device=CPU):
+    return train(planned, device, checkpoints or Checkpoints()).record.model_copy(
+        update={"seconds": 0}
+    )
 
 
 def test_the_paper_recipe_equals_a_plain_loop():
@@ -96,10 +98,10 @@ class Noisy(nn.Module):
 
 @pytest.mark.parametrize(("block", "network"), [("fam", "pspnet"), (Noisy, "unet")])
 def test_resuming_from_any_checkpoint_ends_exactly_alike(block, network):
-    planned, keeper = experiment(block, network, steps=4), Keeper(checkpoint_seconds=0)
-    unbroken = record(planned, keeper)
-    assert len(keeper.written) == 4
-    assert all(record(planned, Keeper(start)) == unbroken for start in keeper.written)
+    planned, checkpoints = experiment(block, network, steps=4), Checkpoints(checkpoint_seconds=0)
+    unbroken = record(planned, checkpoints)
+    assert len(checkpoints.written) == 4
+    assert all(record(planned, Checkpoints(start)) == unbroken for start in checkpoints.written)
     assert record(replace(planned, seed=2)) != unbroken
 
 
@@ -180,7 +182,7 @@ def test_controls_change_the_prior_alone():
 
 
 def test_saved_weights_load_into_build_network():
-    trained, image = train(experiment(), CPU, Keeper()).model, torch.rand(1, 1, 32, 32)
+    trained, image = train(experiment(), CPU, Checkpoints()).model, torch.rand(1, 1, 32, 32)
     fresh = build_network("unet", "fam", 1 / 16).eval()
     fresh.load_state_dict(load(as_safetensors(trained.state_dict())))
     torch.testing.assert_close(fresh(image, image), trained(image, image), atol=1e-3, rtol=0)
@@ -202,13 +204,13 @@ def test_speed_settings_follow_the_same_course(settings, device):
 
 @pytest.mark.cuda
 def test_a_captured_graph_resumes_on_course():
-    planned, keeper, gpu = (
+    planned, checkpoints, gpu = (
         experiment(cuda_graph=True),
-        Keeper(checkpoint_seconds=0),
+        Checkpoints(checkpoint_seconds=0),
         torch.device("cuda"),
     )
-    unbroken = record(planned, keeper, gpu)
-    assert record(planned, Keeper(keeper.written[2]), gpu).losses == pytest.approx(
+    unbroken = record(planned, checkpoints, gpu)
+    assert record(planned, Checkpoints(checkpoints.written[2]), gpu).losses == pytest.approx(
         unbroken.losses, rel=1e-2
     )
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from fambench.analysis import paper
 from fambench.analysis.claims import cost, training
-from fambench.analysis.claims.judging import Verdict
+from fambench.analysis.claims.judging import Ruling
 from fambench.analysis.findings import Findings
 
 # Each claim, the paper's evidence for it, and our test.
@@ -27,7 +27,7 @@ CLAIMS = [
 class Claim(NamedTuple):
     text: str
     printed: str
-    verdict: Verdict
+    verdict: Ruling
     evidence: str
     scale: str
 

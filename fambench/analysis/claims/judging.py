@@ -9,13 +9,13 @@ from fambench.analysis.findings import Findings
 from fambench.analysis.intervals import Estimate
 from fambench.records.timing import Interval
 
-Verdict = Literal["supported", "contradicted", "unresolved"]
+Ruling = Literal["supported", "contradicted", "unresolved"]
 PAPER_NETWORKS, PAPER_PIXELS = len(paper.SITE_LAYOUTS), 652 * 752
 FOR, AGAINST = "significantly for", "significantly against"
 
 
 class Tested(NamedTuple):
-    verdict: Verdict
+    verdict: Ruling
     evidence: str
     scale: str
 
@@ -31,7 +31,7 @@ def paper_networks(findings: Findings) -> list[str]:
 
 def all_above_zero(
     intervals: Iterable[Estimate | Interval | None], expected: int
-) -> tuple[Verdict, str]:
+) -> tuple[Ruling, str]:
     """A claim about every network falls with one, and stands only with all."""
     tally = Counter(map(_side, intervals))
     words = ", ".join(f"{count} {side}" for side, count in tally.items())
@@ -46,7 +46,7 @@ def _side(interval: Estimate | Interval | None) -> str:
     return FOR if interval.low > 0 else AGAINST if interval.high < 0 else "within noise"
 
 
-def at_scale(verdict: Verdict, evidence: str, shortfalls: dict[str, bool], full: str) -> Tested:
+def at_scale(verdict: Ruling, evidence: str, shortfalls: dict[str, bool], full: str) -> Tested:
     """A smaller experiment says what it found, but neither confirms nor refutes the paper."""
     if smaller := ", ".join(text for text, applies in shortfalls.items() if applies):
         return Tested(

@@ -8,8 +8,8 @@ from fambench.analysis.claims.judging import (
     NOT_TESTED,
     PAPER_NETWORKS,
     PAPER_PIXELS,
+    Ruling,
     Tested,
-    Verdict,
     all_above_zero,
     at_scale,
     paper_networks,
@@ -128,7 +128,7 @@ def _by_run(
     return _at_training_scale(findings, verdict, f"{words(*means)} Comparisons: {tally}.")
 
 
-def _at_training_scale(findings: Findings, verdict: Verdict, evidence: str) -> Tested:
+def _at_training_scale(findings: Findings, verdict: Ruling, evidence: str) -> Tested:
     assert findings.data
     recipes, split = [row.recipe for row in findings.trained.values()], findings.results.splits[0]
     full_length = PAPER_EPOCHS * (split.train_positive + split.train_negative)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from fambench.analysis.accuracy import METRICS
 from fambench.analysis.findings import Findings
-from fambench.analysis.latency import variant_hole
+from fambench.analysis.latency import variant_absence
 from fambench.analysis.rows.fields import (
     COUNTS,
     Row,
@@ -63,7 +63,7 @@ def timing_rows(findings: Findings) -> Iterator[Row]:
                 "device": environment.device,
                 "hardware": environment.hardware,
                 "tf32": environment.tf32,
-                **status_fields([variant_hole(cell, name)], None, []),
+                **status_fields([variant_absence(cell, name)], None, []),
             }
 
 

@@ -3,7 +3,7 @@
 from typing import Any
 
 from fambench.analysis.differences import Difference
-from fambench.records.base import Hole, Shape, shape_text
+from fambench.records.base import Absence, Shape, shape_text
 from fambench.records.counts import PEERS, Counted
 from fambench.records.timing import TimingGroup
 
@@ -54,7 +54,7 @@ def gain_fields(gain: Difference | None) -> Row:
     }
 
 
-def status_fields(holes: list[Hole | None], counted: Counted | None, skipped: list[str]) -> Row:
+def status_fields(holes: list[Absence | None], counted: Counted | None, skipped: list[str]) -> Row:
     known = sorted(filter(None, holes), key=lambda hole: not hole.is_failure)
     reasons = [hole.reason for hole in known]
     reasons += [

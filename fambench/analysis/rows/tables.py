@@ -6,7 +6,7 @@ from dataclasses import asdict
 from fambench.analysis import paper
 from fambench.analysis.accuracy import METRICS, TrainedRow
 from fambench.analysis.findings import Findings
-from fambench.analysis.latency import variant_hole, was_busy
+from fambench.analysis.latency import variant_absence, was_busy
 from fambench.analysis.leaderboard import leaderboard
 from fambench.analysis.rows.fields import (
     COUNTS,
@@ -67,7 +67,7 @@ def table2_row(findings: Findings, block: str) -> Row:
         "backend": findings.backend_of(block, field_of(time_cell, "workload", "backend")),
         "options": options_text(described.options),
         **status_fields(
-            [field_of(count_cell, "hole"), variant_hole(time_cell, block)], counted, skipped
+            [field_of(count_cell, "hole"), variant_absence(time_cell, block)], counted, skipped
         ),
     }
 
@@ -81,7 +81,7 @@ def table3_row(findings: Findings, network: str, block: str) -> Row:
     trained, printed = findings.row(network, block), findings.printed(network, block)
     estimate = findings.estimated_ms(network, block)
     parts = {"count": count_cell, "time": time_cell, "train": trained}
-    holes = [field_of(count_cell, "hole"), variant_hole(time_cell, block)]
+    holes = [field_of(count_cell, "hole"), variant_absence(time_cell, block)]
     standing = status_fields(holes, counted, [part for part, cell in parts.items() if not cell])
     if trained and trained.status != "ok":
         status = (

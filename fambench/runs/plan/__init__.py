@@ -7,9 +7,9 @@ from fambench.attention.spec import BlockSpec
 from fambench.data.prepared import PreparedData
 from fambench.data.splits import Split
 from fambench.errors import InputError
-from fambench.records.checks import Case, Checked
+from fambench.execution.job import Context, Forecast, Job
+from fambench.records.checks import Checked, Trial
 from fambench.runs.check import check_block
-from fambench.runs.job import Context, Estimate, Job
 from fambench.runs.plan.counting import counting_jobs
 from fambench.runs.plan.planner import Planner
 from fambench.runs.plan.timing import timing_jobs
@@ -46,13 +46,13 @@ def require_within_limit(planner: Planner) -> None:
         )
 
 
-def check_cell(context: Context, block: BlockSpec, cases: list[Case]) -> Checked:
+def check_cell(context: Context, block: BlockSpec, cases: list[Trial]) -> Checked:
     return check_block(block, cases, context.progress)
 
 
 def _check_jobs(planner: Planner, jobs: list[Job]) -> Iterator[Job]:
     """Training is checked apart, so that a crash in backward blocks nothing else."""
-    needed: dict[tuple[str, bool], dict[Case, None]] = {}
+    needed: dict[tuple[str, bool], dict[Trial, None]] = {}
     for name, cases in (need for job in jobs for need in job.needs.items()):
         for case in cases:
             needed.setdefault((name, case.training), {})[case] = None
@@ -63,7 +63,7 @@ def _check_jobs(planner: Planner, jobs: list[Job]) -> Iterator[Job]:
             "check",
             decided_by=[blocks[name].fingerprint, list(distinct)],
             work=partial(check_cell, block=blocks[name], cases=list(distinct)),
-            estimate=Estimate(2),
+            estimate=Forecast(2),
             needs={name: list(distinct)},
             block=name,
         )

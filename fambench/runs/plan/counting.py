@@ -8,11 +8,11 @@ from itertools import product
 from fambench.analysis import paper
 from fambench.analysis.audit import RELEASED_SHAPE
 from fambench.attention.spec import BlockSpec
+from fambench.execution.job import Forecast, Job
 from fambench.records.base import Shape
 from fambench.records.results import Kind
 from fambench.records.suite import PAPER_BLOCK_SHAPE
 from fambench.runs.count_cells import count_block, count_network
-from fambench.runs.job import Estimate, Job
 from fambench.runs.plan.planner import Planner, needs_alone, needs_inside
 
 PEER_PACKAGES = ("fvcore", "thop", "ultralytics-thop", "ptflops")
@@ -28,7 +28,7 @@ def counting_jobs(planner: Planner) -> Iterator[Job]:
             "count",
             decided_by=[block.fingerprint, shape, peers and peer_versions],
             work=partial(count_block, spec=block, shape=shape, peers=peers),
-            estimate=Estimate(0.1),
+            estimate=Forecast(0.1),
             needs=needs_alone([block], shape),
             block=block.name,
             shape=shape,
@@ -50,7 +50,7 @@ def counting_jobs(planner: Planner) -> Iterator[Job]:
             work=partial(
                 count_network, network=network, block=block, shape=image, width=width, peers=peers
             ),
-            estimate=Estimate(1.0, 1e9, 100_000),
+            estimate=Forecast(1.0, 1e9, 100_000),
             needs=needs_inside([block], [network], image, width),
             network=network.name,
             block=block.name,

@@ -9,28 +9,28 @@ import torch
 
 from fambench.attention.spec import BlockSpec
 from fambench.errors import InputError, describe_error
+from fambench.execution.job import CODE, Context, Forecast, Job, Phase
+from fambench.execution.resources import Resources
 from fambench.loading.sources import where
 from fambench.loading.spec import Spec
 from fambench.networks.spec import NetworkSpec
 from fambench.records.base import Shape, shape_text
-from fambench.records.checks import Case
+from fambench.records.checks import Trial
 from fambench.records.counts import OpCounts
 from fambench.records.keys import code_version, key_of
 from fambench.records.results import BASELINE, Cell, Kind, Result
 from fambench.records.suite import Suite
-from fambench.runs.job import CODE, Context, Estimate, Job, Phase
 from fambench.runs.lineup import Lineup
-from fambench.runs.placement import Placement
 from fambench.runs.subjects import counted_network
 
-Needs = dict[str, list[Case]]
+Needs = dict[str, list[Trial]]
 
 
 @dataclass(frozen=True)
 class Planner:
     suite: Suite
     lineup: Lineup
-    placement: Placement
+    resources: Resources
 
     def job(
         self,
@@ -39,7 +39,7 @@ class Planner:
         *,
         decided_by: list[Any],
         work: Callable[[Context], Result],
-        estimate: Estimate | Callable[[], Estimate],
+        estimate: Forecast | Callable[[], Forecast],
         needs: Needs | None = None,
         threads: int | None = 1,
         **labels: Any,
@@ -91,7 +91,7 @@ def to_check(blocks: list[BlockSpec]) -> list[BlockSpec]:
 
 
 def needs_alone(blocks: list[BlockSpec], shape: Shape, training: bool = False) -> Needs:
-    return {block.name: [Case(shape=shape, training=training)] for block in to_check(blocks)}
+    return {block.name: [Trial(shape=shape, training=training)] for block in to_check(blocks)}
 
 
 def needs_inside(
@@ -111,7 +111,7 @@ def needs_inside(
 @cache
 def _site_cases(
     network: NetworkSpec, image: Shape, width: float, modes: tuple[bool, ...]
-) -> list[Case]:
+) -> list[Trial]:
     narrowed = network.actual_width(width) < 1
     shapes = dict.fromkeys(bare(network, image, width).sites)
-    return [Case(shape=s, training=mode, narrowed=narrowed) for mode in modes for s in shapes]
+    return [Trial(shape=s, training=mode, narrowed=narrowed) for mode in modes for s in shapes]

@@ -5,18 +5,18 @@ from functools import partial
 from itertools import product
 from typing import Any
 
+from fambench.execution.job import Forecast, Job
 from fambench.networks.spec import NetworkSpec
 from fambench.records.base import Shape
 from fambench.records.results import Kind
 from fambench.records.timing import Workload
 from fambench.runs import estimates, time_cells
-from fambench.runs.job import Estimate, Job
 from fambench.runs.plan.planner import Planner, bare, needs_alone, needs_inside
 
 
 def timing_jobs(planner: Planner) -> Iterator[Job]:
     plan, suite, networks = _TimingPlan(planner), planner.suite, planner.lineup.networks
-    settings, on_cpu = suite.time, planner.placement.device == "cpu"
+    settings, on_cpu = suite.time, planner.resources.device == "cpu"
     workload = partial(Workload, backend=suite.backend)
     if settings.ceilings:
         yield plan.ceilings()
@@ -44,24 +44,24 @@ class _TimingPlan:
         self.planner, self.settings = planner, planner.suite.time
         self.blocks, self.attention = planner.lineup.blocks, planner.lineup.blocks[1:]
         self.sampling = self.settings.sampling
-        self.device = planner.placement.device
-        self.threads = self.sampling.threads or planner.placement.environment.threads
+        self.device = planner.resources.device
+        self.threads = self.sampling.threads or planner.resources.environment.threads
 
     def _job(self, kind: Kind, decided_by: list[Any], **rest: Any) -> Job:
         group = [(block.name, block.fingerprint) for block in self.blocks if kind != "ceilings"]
-        sitting = [self.planner.placement.machine, self.sampling, self.planner.suite.tf32]
+        sitting = [self.planner.resources.machine, self.sampling, self.planner.suite.tf32]
         keyed = [*sitting, group, rest.get("workload"), *decided_by]
         return self.planner.job(
             kind, "time", decided_by=keyed, threads=self.sampling.threads, **rest
         )
 
-    def _block_estimate(self, shapes: list[Shape], budget: float) -> Estimate:
+    def _block_estimate(self, shapes: list[Shape], budget: float) -> Forecast:
         variants = len(self.attention) * (1 + self.settings.tuned) + 1
         return estimates.block_timing(shapes, variants, budget, self.device, self.threads)
 
     def ceilings(self) -> Job:
         work = partial(time_cells.time_ceilings, sampling=self.sampling)
-        return self._job("ceilings", [], work=work, estimate=Estimate(2, 1.5e9))
+        return self._job("ceilings", [], work=work, estimate=Forecast(2, 1.5e9))
 
     def blocks_alone(self, workload: Workload) -> Job:
         blocks, tuned = self.attention, self.settings.tuned
@@ -81,7 +81,7 @@ class _TimingPlan:
         )
 
     def whole_network(self, network: NetworkSpec, width: float, workload: Workload) -> Job:
-        def estimate() -> Estimate:
+        def estimate() -> Forecast:
             counts, budget = bare(network, workload.shape, width).counts, self.sampling.seconds
             return estimates.network_timing(
                 counts, len(self.blocks), budget, self.device, self.threads
@@ -108,7 +108,7 @@ class _TimingPlan:
     def sites(self, workload: Workload) -> Job:
         networks, tuned = self.planner.lineup.networks, self.settings.tuned
 
-        def estimate() -> Estimate:
+        def estimate() -> Forecast:
             shapes = {shape for each in networks for shape in bare(each, workload.shape, 1.0).sites}
             return self._block_estimate(
                 list(shapes), time_cells.SITE_BUDGET_SHARE * self.sampling.seconds

@@ -8,12 +8,12 @@ from fambench.analysis import paper
 from fambench.attention.spec import BlockSpec
 from fambench.data.prepared import PreparedData
 from fambench.data.splits import Split
+from fambench.execution.job import Forecast, Job
 from fambench.networks.spec import NetworkSpec
 from fambench.records.keys import key_of
 from fambench.records.suite import MAX_SEEDS
 from fambench.records.training import Control
 from fambench.runs import estimates
-from fambench.runs.job import Estimate, Job
 from fambench.runs.lineup import block_takes_prior
 from fambench.runs.plan.planner import Planner, bare, needs_inside
 from fambench.runs.train_cells import floors_cell, train_cell
@@ -50,7 +50,7 @@ def training_jobs(planner: Planner, data: PreparedData, splits: list[Split]) -> 
         sample = key_of(data.summary.key, split.test.tolist())
         work = partial(floors_cell, data=data, split=split)
         yield planner.job(
-            "floors", "train", decided_by=[sample], work=work, estimate=Estimate(0.5), fold=fold
+            "floors", "train", decided_by=[sample], work=work, estimate=Forecast(0.5), fold=fold
         )
         for network in trained_networks(planner):
             recipe = settings.recipe_for(network.name, len(split.train))
@@ -64,11 +64,11 @@ def training_jobs(planner: Planner, data: PreparedData, splits: list[Split]) -> 
 
 def _train_job(planner: Planner, experiment: Experiment, sample: str, seed: int, fold: int) -> Job:
     network, block, recipe = experiment.network, experiment.block, experiment.recipe
-    shape, device = (recipe.batch, 1, *experiment.data.summary.size), planner.placement.device
+    shape, device = (recipe.batch, 1, *experiment.data.summary.size), planner.resources.device
     models = [network.fingerprint, block.fingerprint, experiment.control, experiment.seed]
     is_known_to_fit = block.source in paper.BLOCKS  # linear in their pixels
 
-    def estimate() -> Estimate:
+    def estimate() -> Forecast:
         counts = bare(network, shape, recipe.width).counts
         return estimates.training(
             counts, recipe, not block.is_none, device, plane_bytes(experiment.data)

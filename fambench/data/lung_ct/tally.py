@@ -8,9 +8,9 @@ from pathlib import Path
 
 import numpy as np
 
-from fambench.data import prior
+from fambench.data.lung_ct import prior
+from fambench.data.lung_ct.scan_planes import FullSlice
 from fambench.data.prepared import LESION_BIT
-from fambench.data.scan_planes import FullSlice
 
 EXAMPLES = 6
 MAX_MASK_GREYS = 4

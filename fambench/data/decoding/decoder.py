@@ -4,9 +4,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from fambench.data import files, intensity, volumes
-from fambench.data.masks import Labels, to_labels
-from fambench.data.pictures import read_picture
+from fambench.data.decoding import files, intensity, volumes
+from fambench.data.decoding.masks import Labels, to_labels
+from fambench.data.decoding.pictures import read_picture
 from fambench.data.source import Case, Listing, Slice
 from fambench.errors import InputError
 from fambench.records.data import Intensity, Reading

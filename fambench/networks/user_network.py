@@ -25,7 +25,7 @@ class _Call:
     result: Tensor
 
 
-class ForeignBackbone(Backbone):
+class UserBackbone(Backbone):
     size_multiple = 32
 
     def __init__(self, network: nn.Module, patterns: list[str] | None) -> None:

@@ -7,8 +7,16 @@ vector that they load then serves several rows of the filter.
 import numpy as np
 from numba import prange
 
-from fambench.backends.jit import Kernel, helper
-from fambench.backends.lanes import Lanes, filled, lane_count, lane_sum, load, multiply_add, store
+from fambench.backends.cpu.jit import Kernel, helper
+from fambench.backends.cpu.lanes import (
+    Lanes,
+    filled,
+    lane_count,
+    lane_sum,
+    load,
+    multiply_add,
+    store,
+)
 
 Array = np.ndarray
 SIDE, PAD = 7, 3

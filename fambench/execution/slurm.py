@@ -8,14 +8,14 @@ from dataclasses import dataclass
 from typing import Any
 
 from fambench.errors import InputError, describe_error
-from fambench.records.base import Hole
+from fambench.execution.job import Job
+from fambench.execution.pool import Pool, portable
+from fambench.execution.progress import Progress
+from fambench.records.base import Absence
 from fambench.records.results import Outcome
 from fambench.records.suite import Suite
-from fambench.runs.atomic import write_atomically
-from fambench.runs.job import Job
-from fambench.runs.pool import Pool, portable
-from fambench.runs.progress import Progress
-from fambench.runs.store import Store
+from fambench.storage.atomic import write_atomically
+from fambench.storage.store import Store
 
 MAX_ARRAY_TASKS = 1000  # Slurm's default MaxArraySize is 1001
 MAX_REQUEUES_ON_TIMEOUT = 100
@@ -114,7 +114,7 @@ def wait_for(jobs: list[Job], ids: dict[str, str], store: Store, progress: Progr
                 progress.finish(waiting.pop(key).cell, outcome)
             elif now - gone_since.setdefault(key, now) > SECONDS_BEFORE_LOST:
                 reason = f"Slurm job {ids[key]} ended without a result. Its log is in store/slurm."
-                store.write_outcome(key, Outcome(hole=Hole(status="failed", reason=reason)))
+                store.write_outcome(key, Outcome(hole=Absence(status="failed", reason=reason)))
 
 
 def _queued() -> set[str]:

@@ -3,8 +3,8 @@
 import numpy as np
 from numba import prange
 
-from fambench.backends.jit import Kernel, helper
-from fambench.backends.lanes import (
+from fambench.backends.cpu.jit import Kernel, helper
+from fambench.backends.cpu.lanes import (
     Lanes,
     filled,
     finish_streaming,
@@ -14,7 +14,7 @@ from fambench.backends.lanes import (
     store,
     stream,
 )
-from fambench.backends.tiles import Grid, accumulate, tile
+from fambench.backends.cpu.tiles import Grid, accumulate, tile
 
 Array = np.ndarray
 # Streaming a smaller result would only move its cost to the next layer, which reads it back.

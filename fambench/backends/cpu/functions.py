@@ -12,8 +12,8 @@ import torch
 from torch import Tensor
 from torch.autograd.function import Function, once_differentiable
 
-from fambench.backends import conv_kernels, gate_kernels, pages, pool_kernels
-from fambench.backends.tiles import grid_of, whole_vectors
+from fambench.backends.cpu import conv_kernels, gate_kernels, pages, pool_kernels
+from fambench.backends.cpu.tiles import grid_of, whole_vectors
 
 Array = np.ndarray
 CONVOLUTION_WORK = 8  # an input pixel of the 7x7 convolution costs about this many gated elements

@@ -4,8 +4,8 @@ import cv2
 import numpy as np
 from PIL import ExifTags, Image
 
-from fambench.data import files
-from fambench.data.masks import MAX_DISTINCT_LABELS
+from fambench.data.decoding import files
+from fambench.data.decoding.masks import MAX_DISTINCT_LABELS
 from fambench.errors import InputError
 
 GREY_TOLERANCE = 24  # JPEG tints a grey picture by less than this

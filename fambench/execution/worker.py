@@ -1,4 +1,4 @@
-"""The process that runs cells: `python -m fambench.runs.worker PIPE LIFELINE`."""
+"""The process that runs cells: `python -m fambench.execution.worker PIPE LIFELINE`."""
 
 import ctypes
 import gc
@@ -34,7 +34,7 @@ def main() -> None:
     sys.path[:] = parent.recv()
     gc.disable()  # it would rescan torch's modules as they load, and in every later collection
     from fambench.errors import StorageError
-    from fambench.runs.job import run_job
+    from fambench.execution.job import run_job
 
     gc.freeze()
     gc.enable()

@@ -8,8 +8,8 @@ for each tile along the axis that is summed over.
 import numpy as np
 from numba import prange
 
-from fambench.backends.jit import Kernel, helper
-from fambench.backends.lanes import (
+from fambench.backends.cpu.jit import Kernel, helper
+from fambench.backends.cpu.lanes import (
     Lanes,
     equal,
     filled,
@@ -22,7 +22,7 @@ from fambench.backends.lanes import (
     rounded,
     store,
 )
-from fambench.backends.tiles import Grid, accumulate, tile
+from fambench.backends.cpu.tiles import Grid, accumulate, tile
 
 Array = np.ndarray
 ROWS_IN_REGISTERS = 8

@@ -23,7 +23,7 @@ MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "unknown", "-", "?"}
 
 
 @dataclass(frozen=True)
-class Table:
+class Sheet:
     path: Path
     columns: set[str]
     rows: dict[int, dict[str, str]]  # by line number
@@ -39,7 +39,7 @@ class Table:
         return self.rows[line][column]
 
 
-def read_table(path: Path) -> Table | None:
+def read_sheet(path: Path) -> Sheet | None:
     """The table under the first line that names two known columns; None without one."""
     if path.stat().st_size > MAX_TABLE_BYTES:
         raise InputError(
@@ -76,7 +76,7 @@ def _role(title: str) -> str | None:
     return next((r for r, names in COLUMN_NAMES.items() if re.fullmatch(names, letters)), None)
 
 
-def _table(path: Path, roles: list[str | None], rows: dict[int, list[str]], skipped: int) -> Table:
+def _table(path: Path, roles: list[str | None], rows: dict[int, list[str]], skipped: int) -> Sheet:
     named = [role for role in roles if role]
     if repeated := next((role for role in named if named.count(role) > 1), None):
         raise InputError(f"{path}: two columns could be the {repeated}. Rename or remove one.")
@@ -96,10 +96,10 @@ def _table(path: Path, roles: list[str | None], rows: dict[int, list[str]], skip
     ignored = [
         title for title, role in zip(header, roles, strict=True) if title and role not in used
     ]
-    return Table(path, used, body, ignored)
+    return Sheet(path, used, body, ignored)
 
 
-def manifest_cases(table: Table) -> list[Case]:
+def manifest_cases(table: Sheet) -> list[Case]:
     cases, first_seen = [], dict[str, int]()
     for line in table.rows:
         image, lesion = _locate(table, line, "image"), _locate(table, line, "lesion")
@@ -114,7 +114,7 @@ def manifest_cases(table: Table) -> list[Case]:
     return cases
 
 
-def _locate(table: Table, line: int, column: str) -> str:
+def _locate(table: Sheet, line: int, column: str) -> str:
     written = table.cell(line, column) or ""
     # Kaggle's paths start at the place where its notebooks mount the data.
     relative = re.sub(r"^(\.\.|/kaggle)/input/[^/]+/", "", PureWindowsPath(written).as_posix())

@@ -7,10 +7,10 @@ import psutil
 import torch
 
 from fambench.errors import InputError, describe_error
+from fambench.execution.environment import describe_environment, usable_cores
+from fambench.execution.job import Job
 from fambench.records.results import Environment
 from fambench.records.suite import Suite
-from fambench.runs.environment import describe_environment, usable_cores
-from fambench.runs.job import Job
 from fambench.timing.device import resolve_device
 
 MAX_JOBS = 256
@@ -19,7 +19,7 @@ Executor = Literal["local", "slurm"]
 
 
 @dataclass(frozen=True)
-class Placement:
+class Resources:
     executor: Executor
     devices: list[str]
     jobs: int | None
@@ -48,7 +48,7 @@ class Placement:
 
 def place(
     suite: Suite, device: str, devices: list[str] | None, jobs: int | None, executor: Executor
-) -> Placement:
+) -> Resources:
     if jobs is not None and not 1 <= jobs <= MAX_JOBS:
         raise InputError(f"--jobs must be from 1 to {MAX_JOBS}, not {jobs}.")
     if executor == "slurm":
@@ -56,7 +56,7 @@ def place(
         if device not in ("auto", kind) or devices or jobs:
             raise InputError("With Slurm, set gpus and parallel in the suite's [slurm] table.")
         cluster = suite.slurm.model_dump(include={"partition", "gpus", "cpus", "sbatch"})
-        return Placement(executor, [kind], None, describe_environment(torch.device("cpu")), cluster)
+        return Resources(executor, [kind], None, describe_environment(torch.device("cpu")), cluster)
     if executor != "local":
         raise InputError(f"Unknown executor '{executor}'. Choose local or slurm.")
     if devices and device == "cpu":
@@ -72,7 +72,7 @@ def place(
         raise InputError("time.cold_cache and time.cuda_graph need a CUDA device.")
     found_no_gpu = names == ["auto"] and resolved[0].type == "cpu"
     first = environments[0]
-    return Placement(executor, list(map(str, resolved)), jobs, first, first, found_no_gpu)
+    return Resources(executor, list(map(str, resolved)), jobs, first, first, found_no_gpu)
 
 
 def _environment(device: torch.device, suite: Suite) -> Environment:

@@ -1,4 +1,4 @@
-"""Finding the images under a path, and pairing each with its masks, scan and patient."""
+"""Problem the images under a path, and pairing each with its masks, scan and patient."""
 
 import os
 import re
@@ -6,11 +6,11 @@ from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
 
-from fambench.data import ids, names
-from fambench.data.dataset_json import with_label_meanings
-from fambench.data.files import reading
+from fambench.data.decoding.files import reading
+from fambench.data.discovery import ids, names
+from fambench.data.discovery.dataset_json import with_label_meanings
+from fambench.data.discovery.tables import Sheet, manifest_cases, read_sheet
 from fambench.data.source import Case, Listing
-from fambench.data.tables import Table, manifest_cases, read_table
 from fambench.errors import InputError
 
 MAX_FILES = 600_000
@@ -28,7 +28,7 @@ def find_cases(path: Path) -> Listing:
         return _from_manifest_file(path)
     files = _visible_files(path)
     csvs = [file for file in files if "/" not in file and file.lower().endswith((".csv", ".tsv"))]
-    tables = [table for file in csvs if (table := read_table(path / file))]
+    tables = [table for file in csvs if (table := read_sheet(path / file))]
     manifests = [table for table in tables if _lists_mask_files(table)]
     indexes = [table for table in tables if table.columns & {"patient", "scan"}]
     pictures = [f for f in files if f.lower().endswith(names.SLICE_SUFFIXES) or names.is_volume(f)]
@@ -56,7 +56,7 @@ def _from_manifest_file(path: Path) -> Listing:
     _refuse_dicom(path.parent, [path.name])
     if path.suffix.lower() not in (".csv", ".tsv", ".txt"):
         raise InputError(f"{path} is one file. Give the data's folder, or a CSV manifest.")
-    table = read_table(path)
+    table = read_sheet(path)
     if not table or not table.columns >= {"image", "lesion"}:
         raise InputError(
             f"{path} has no header with the columns image and mask. "
@@ -65,7 +65,7 @@ def _from_manifest_file(path: Path) -> Listing:
     return _from_manifest(table, [])
 
 
-def _from_manifest(table: Table, indexes: list[Table]) -> Listing:
+def _from_manifest(table: Sheet, indexes: list[Sheet]) -> Listing:
     if not table.rows:
         raise InputError(f"{table.path} has a header but no rows. List one image on each line.")
     cases, notes = manifest_cases(table), ["The files were taken from a CSV manifest."]
@@ -78,12 +78,12 @@ def _from_manifest(table: Table, indexes: list[Table]) -> Listing:
     return Listing(_with_ids(named, indexes, notes), notes)
 
 
-def _with_ids(named: dict[Case, names.Name], indexes: list[Table], notes: list[str]) -> list[Case]:
+def _with_ids(named: dict[Case, names.Name], indexes: list[Sheet], notes: list[str]) -> list[Case]:
     cases = ids.from_indexes(named, indexes) if indexes else ids.from_names(named, notes)
     return ids.completed(cases, notes)
 
 
-def _lists_mask_files(table: Table) -> bool:
+def _lists_mask_files(table: Sheet) -> bool:
     """A column called label may as well hold classes."""
     suffixes = names.SLICE_SUFFIXES + names.VOLUME_SUFFIXES
     masks = (row.get("lesion", "") for row in table.rows.values())
@@ -118,7 +118,7 @@ def _nothing_readable(root: Path, files: list[str]) -> InputError:
     return InputError(f"{root} holds no PNG, JPEG, TIFF or NIfTI files. {LAYOUT_HINT}")
 
 
-def _from_folders(root: Path, files: list[str], indexes: list[Table]) -> Listing:
+def _from_folders(root: Path, files: list[str], indexes: list[Sheet]) -> Listing:
     notes: list[str] = []
     named, combined = _pair(root, files, notes)
     cases = _with_ids(named, indexes, notes)

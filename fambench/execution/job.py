@@ -11,15 +11,15 @@ from safetensors import SafetensorError, deserialize
 
 from fambench.attention.spec import BlockSpec
 from fambench.errors import NotApplicableError, StorageError, describe_error, without_folders
+from fambench.execution.environment import describe_environment
 from fambench.loading.sources import where
 from fambench.loading.spec import Spec
-from fambench.records.base import Hole
-from fambench.records.checks import Case
+from fambench.records.base import Absence
+from fambench.records.checks import Trial
 from fambench.records.keys import code_version
 from fambench.records.results import Cell, Outcome, Result
-from fambench.runs.atomic import write_atomically
-from fambench.runs.environment import describe_environment
-from fambench.runs.store import Store
+from fambench.storage.atomic import write_atomically
+from fambench.storage.store import Store
 from fambench.timing.device import apply_settings
 
 Phase = Literal["check", "count", "time", "train"]
@@ -33,13 +33,13 @@ MODELS = ("attention", "networks", "runs/subjects.py")
 CODE = {
     "check": (*MODELS, "runs/check.py"),
     "count": (*MODELS, "counting", "runs/count_cells.py"),
-    "time": (*MODELS, "backends", "timing", "data/prior.py", "runs/time_cells.py"),
+    "time": (*MODELS, "backends", "timing", "data/lung_ct/prior.py", "runs/time_cells.py"),
     "train": (*MODELS, "backends", "training", "runs/train_cells.py"),
 }
 
 
 @dataclass(frozen=True)
-class Estimate:
+class Forecast:
     seconds: float
     memory_bytes: float = 0
     disk_bytes: float = 20_000
@@ -52,14 +52,14 @@ class Job:
     phase: Phase
     work: Callable[["Context"], Result]
     # Lazy, since finished cells need none, and most need a network to be counted.
-    estimate: Callable[[], Estimate]
+    estimate: Callable[[], Forecast]
     threads: int | None = 1
     tf32: bool = False
     checkpoint_seconds: float = 30
     # For each block that is checked, the cases that must pass before it runs here.
-    needs: dict[str, list[Case]] = field(default_factory=dict)
+    needs: dict[str, list[Trial]] = field(default_factory=dict)
     # Variants that a timing group leaves out, because they failed their check or crashed it.
-    excluded: dict[str, Hole] = field(default_factory=dict)
+    excluded: dict[str, Absence] = field(default_factory=dict)
     # The users' code and the version of ours that the key was made from.
     specs: list[Spec] = field(default_factory=list)
     code: str | None = None
@@ -88,14 +88,14 @@ class Context:
         if self.device.type == "cuda":
             torch.cuda.synchronize(self.device)
 
-    def hole_after(self, error: BaseException) -> Hole:
+    def absence_after(self, error: BaseException) -> Absence:
         """Some CUDA errors fail every later call too, so the pool must replace this process."""
         try:
             self.wait_for_device()
         except RuntimeError:
-            self._send(("lost", hole_for(error)))
+            self._send(("lost", absence_for(error)))
             os._exit(1)
-        return hole_for(error)
+        return absence_for(error)
 
     def read_checkpoint(self) -> bytes | None:
         path = self.store.checkpoint_path(self.key)
@@ -126,7 +126,7 @@ def run_job(job: Job, store: Store, device_name: str, send: Callable[[Message], 
     except StorageError:
         raise
     except (Exception, SystemExit) as error:
-        hole = context.hole_after(error)
+        hole = context.absence_after(error)
     seconds = round(time.perf_counter() - start, 3)
     outcome = Outcome(result=result, hole=hole, seconds=seconds, environment=environment)
     store.write_outcome(job.cell.key, outcome)
@@ -136,25 +136,27 @@ def run_job(job: Job, store: Store, device_name: str, send: Callable[[Message], 
         torch.cuda.empty_cache()
 
 
-def _load_code(job: Job) -> Hole | None:
+def _load_code(job: Job) -> Absence | None:
     """Before any seed or setting is applied, since importing a user's file may change them."""
     if job.code not in (None, code_version(*CODE[job.phase])):
-        return Hole(status="failed", reason="fambench itself changed during the run. Run it again.")
+        return Absence(
+            status="failed", reason="fambench itself changed during the run. Run it again."
+        )
     for spec in job.specs:
         try:
             spec.require_unchanged()
         except Exception as error:
             if job.phase != "time" or not isinstance(spec, BlockSpec):
-                return hole_for(error)
-            job.excluded[spec.name] = hole_for(error)
+                return absence_for(error)
+            job.excluded[spec.name] = absence_for(error)
     return None
 
 
-def hole_for(error: BaseException) -> Hole:
+def absence_for(error: BaseException) -> Absence:
     if isinstance(error, NotApplicableError):
-        return Hole(status="not applicable", reason=str(error))
+        return Absence(status="not applicable", reason=str(error))
     reason = without_folders(describe_error(error) + where(error))
-    return Hole(status="out of memory" if is_out_of_memory(error) else "failed", reason=reason)
+    return Absence(status="out of memory" if is_out_of_memory(error) else "failed", reason=reason)
 
 
 def is_out_of_memory(error: BaseException) -> bool:

@@ -7,8 +7,8 @@ from functools import lru_cache
 
 import numpy as np
 
-from fambench.backends.jit import helper
-from fambench.backends.lanes import Lanes, load, store
+from fambench.backends.cpu.jit import helper
+from fambench.backends.cpu.lanes import Lanes, load, store
 
 Grid = tuple[int, int, int, int]  # tiles down and across, then a tile's rows and columns
 

@@ -10,7 +10,7 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
-from fambench.records.base import Hole
+from fambench.records.base import Absence
 from fambench.records.results import Cell, Outcome
 
 PLAIN_LINE_SECONDS = 30
@@ -31,7 +31,7 @@ class Progress:
         self._live = (
             Live(console=self.console, auto_refresh=False, transient=True) if is_live else None
         )
-        self._told: set[Hole] = set()
+        self._told: set[Absence] = set()
         self.expect({})
 
     def __enter__(self) -> Self:

@@ -8,8 +8,8 @@ from hashlib import sha256
 from pathlib import Path
 
 from fambench.errors import InputError
-from fambench.runs.atomic import write_atomically
-from fambench.runs.store import Note
+from fambench.storage.atomic import write_atomically
+from fambench.storage.store import Note
 
 LEDGER = "fambench-files.json"  # not hidden, so that it is copied and archived with the rest
 # Each file's digest. It has two while it is being replaced.
@@ -43,7 +43,7 @@ class OutputFolder:
     def require_ours(self, names: Iterable[str]) -> None:
         for name in sorted(set(names) - self._ledger().keys()):
             if (self.path / name).exists():
-                raise self._foreign(name)
+                raise self._not_ours(name)
 
     def _keep_if_edited(self, name: str, digests: list[str], note: Note) -> None:
         path = self.path / name
@@ -60,7 +60,7 @@ class OutputFolder:
     def _record(self, ledger: Ledger) -> None:
         write_atomically(self.path / LEDGER, json.dumps(ledger, sort_keys=True).encode())
 
-    def _foreign(self, name: str) -> InputError:
+    def _not_ours(self, name: str) -> InputError:
         return InputError(
             f"{self.path / name} exists, and fambench has no record of writing it, so it will "
             "not replace it. Move it, or choose another --out."

@@ -14,11 +14,11 @@ from typing import Self
 import cloudpickle
 
 from fambench.errors import StorageError
-from fambench.records.base import Hole
+from fambench.execution.job import Job
+from fambench.execution.progress import Progress
+from fambench.records.base import Absence
 from fambench.records.results import Outcome
-from fambench.runs.job import Job
-from fambench.runs.progress import Progress
-from fambench.runs.store import Store
+from fambench.storage.store import Store
 
 START_SECONDS = 120  # for importing torch from a slow disk
 # glibc otherwise returns each large tensor's pages and faults them in again, which can take longer
@@ -38,7 +38,7 @@ class Worker:
         lifeline, self._lifeline = os.pipe()
         handles = [theirs.fileno(), lifeline]
         self.process = subprocess.Popen(
-            [sys.executable, "-P", "-m", "fambench.runs.worker", *map(str, handles)],
+            [sys.executable, "-P", "-m", "fambench.execution.worker", *map(str, handles)],
             pass_fds=handles,
             stdin=subprocess.DEVNULL,
             stdout=sys.__stderr__,  # a block's prints must not land in our JSON
@@ -93,7 +93,7 @@ class Pool:
                     self._hear(worker, queue, progress)
                 elif time.monotonic() > worker.deadline:
                     reason = f"No progress for {self.hang_seconds:g} s (hang_seconds): stopped."
-                    self._lose(worker, Hole(status="failed", reason=reason), queue, progress)
+                    self._lose(worker, Absence(status="failed", reason=reason), queue, progress)
 
     def _take(self, queue: deque[Job], device: str) -> Job | None:
         for place, job in enumerate(queue):
@@ -123,7 +123,7 @@ class Pool:
         try:
             kind, value = worker.pipe.recv()
         except (EOFError, ConnectionError):
-            self._lose(worker, _hole_for_exit(worker.process.wait()), queue, progress)
+            self._lose(worker, _absence_for_exit(worker.process.wait()), queue, progress)
             return
         worker.deadline = time.monotonic() + self.hang_seconds
         if kind == "stop":
@@ -140,7 +140,7 @@ class Pool:
         elif value is not None:
             progress.advance(worker.job.cell, value)
 
-    def _lose(self, worker: Worker, hole: Hole, queue: deque[Job], progress: Progress) -> None:
+    def _lose(self, worker: Worker, hole: Absence, queue: deque[Job], progress: Progress) -> None:
         job = worker.job
         assert job
         self._replace(worker)
@@ -158,9 +158,9 @@ class Pool:
         return self.workers[place]
 
 
-def _hole_for_exit(status: int) -> Hole:
+def _absence_for_exit(status: int) -> Absence:
     if status == -signal.SIGKILL:
         reason = "The worker was killed by SIGKILL, which the system sends when memory runs out."
-        return Hole(status="out of memory", reason=reason)
+        return Absence(status="out of memory", reason=reason)
     cause = f"signal {signal.Signals(-status).name}" if status < 0 else f"exit status {status}"
-    return Hole(status="failed", reason=f"The worker crashed with {cause}.")
+    return Absence(status="failed", reason=f"The worker crashed with {cause}.")

@@ -9,9 +9,9 @@ from filelock import FileLock, Timeout
 
 from fambench.errors import InputError
 from fambench.records.results import Results
-from fambench.runs.atomic import write_atomically
-from fambench.runs.outputs import OutputFolder
-from fambench.runs.store import Note, Store, read_results, read_versioned
+from fambench.storage.atomic import write_atomically
+from fambench.storage.outputs import OutputFolder
+from fambench.storage.store import Note, Store, read_results, read_versioned
 
 MAIN_OUTPUTS = ("results.json", "report.html", "report.md", "table2.csv", "table3.csv")
 
@@ -75,7 +75,7 @@ class RunFolder(OutputFolder):
             raise InputError(f"{self.path} is a file. Give --out a folder.")
         is_ours = marker.exists() or self.store.plan_path.exists()
         if not is_ours and self.store.folder.exists() and any(self.store.folder.iterdir()):
-            raise self._foreign("store")
+            raise self._not_ours("store")
         self.require_ours(MAIN_OUTPUTS)
         for earlier in (self.store.plan_path, self.path / "results.json"):
             with suppress(OSError, KeyError, json.JSONDecodeError, UnicodeDecodeError):

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from fambench.data import prior
-from fambench.data.lungs import segment_lungs
+from fambench.data.lung_ct import prior
+from fambench.data.lung_ct.lungs import segment_lungs
 from fambench.data.prepared import LESION_BIT, LUNG_BIT
 from fambench.data.source import Scan
 from fambench.records.base import Size

@@ -8,7 +8,7 @@ from typing import Any
 import nibabel
 import numpy as np
 
-from fambench.data import files
+from fambench.data.decoding import files
 from fambench.errors import InputError
 from fambench.records.base import shape_text
 

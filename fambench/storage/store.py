@@ -14,7 +14,7 @@ import numpy as np
 from fambench.errors import InputError
 from fambench.records.keys import key_of, source_version
 from fambench.records.results import FORMAT_VERSION, Outcome, Results
-from fambench.runs.atomic import PARTIAL_SUFFIX, write_atomically
+from fambench.storage.atomic import PARTIAL_SUFFIX, write_atomically
 
 MAX_RESULTS_BYTES = 2**30
 ABANDONED_AFTER_SECONDS = 3600

@@ -5,9 +5,9 @@ from collections import Counter, defaultdict
 from dataclasses import replace
 from functools import lru_cache
 
-from fambench.data import names
+from fambench.data.discovery import names
+from fambench.data.discovery.tables import Sheet
 from fambench.data.source import Case
-from fambench.data.tables import Table
 from fambench.errors import InputError
 
 INDEX_HINT = "A CSV file with the columns image and patient overrides this."
@@ -52,9 +52,9 @@ def _patient_of_folders(path: tuple[str, ...]) -> str:
     return path[0]
 
 
-def from_indexes(named: dict[Case, names.Name], tables: list[Table]) -> list[Case]:
+def from_indexes(named: dict[Case, names.Name], tables: list[Sheet]) -> list[Case]:
     """An index has a row for each image or, where it has no image column, for each scan."""
-    rows: dict[str, list[tuple[Table, int]]] = defaultdict(list)
+    rows: dict[str, list[tuple[Sheet, int]]] = defaultdict(list)
     for table in tables:
         for line in table.rows:
             listed = table.cell(line, "image") or table.cell(line, "scan") or ""

@@ -1,0 +1,1 @@
+"""Turning image and mask files into arrays."""

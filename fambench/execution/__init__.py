@@ -1,0 +1,1 @@
+"""Running jobs: in worker processes, on several devices, or on Slurm."""
