@@ -8,7 +8,7 @@ from torch.testing import assert_close
 
 from fambench import BlockSpec, count_ops
 from fambench.attention.spec import timm_names
-from fambench.records.checks import Case
+from fambench.records.checks import Trial
 from fambench.runs.check import GENERAL_CASES, check_block
 from fambench.runs.subjects import block_inputs
 
@@ -26,7 +26,7 @@ def randomised(name, channels):
 @pytest.mark.parametrize("name", BUILT_IN)
 def test_passes_the_check_and_has_a_rule_for_every_operator(name):
     spec = BlockSpec.parse(name)
-    narrowed = Case(shape=(1, 4, 2, 2), training=True, narrowed=True)
+    narrowed = Trial(shape=(1, 4, 2, 2), training=True, narrowed=True)
     assert check_block(spec, [*GENERAL_CASES, narrowed]).findings == []
     block = spec.build(16)
     counts = count_ops(block, *block_inputs(block, (1, 16, 652, 752), "meta"))
@@ -116,7 +116,7 @@ def test_triplet_averages_a_gate_for_each_pair_of_axes():
 
 @pytest.mark.parametrize("name", timm_names())
 def test_every_timm_name_runs_or_says_why(name):
-    findings = check_block(BlockSpec.parse(f"timm:{name}"), [Case(shape=(2, 64, 32, 32))]).findings
+    findings = check_block(BlockSpec.parse(f"timm:{name}"), [Trial(shape=(2, 64, 32, 32))]).findings
     reasons = {
         "bottleneck": "one size of map",
         "bat": "% self.block_size",
