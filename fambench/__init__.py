@@ -33,7 +33,7 @@ _EXPORTS = {
     "use_backend": "backends.switch",
 }
 __all__ = list(_EXPORTS)
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 
 def __getattr__(name: str) -> Any:

@@ -11,13 +11,13 @@ from fambench.execution.progress import Progress
 from fambench.records.results import Results
 from fambench.records.suite import Suite
 from fambench.runs.suite import Settings, read_settings, validated, with_overrides
-from fambench.storage.folder import RunFolder
+from fambench.storage.folder import RunFolder, upgrade_notice
 from fambench.storage.store import Note
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
-    from fambench.runs.runner import PlannedRun
+    from fambench.runs.plan import PlannedRun
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class Run:
         from pandas import DataFrame
 
         from fambench.analysis.findings import Findings
-        from fambench.analysis.rows import all_rows
+        from fambench.report.exports import all_rows
 
         return {name: DataFrame(rows) for name, rows in all_rows(Findings(self.results)).items()}
 
@@ -48,14 +48,24 @@ class Run:
 
     @property
     def failures(self) -> list[str]:
-        return [f"{cell}: {hole.reason}" for cell, hole in self.results.failures()]
+        return [f"{cell}: {absence.reason}" for cell, absence in self.results.failures()]
 
     def __repr__(self) -> str:
         return f"Run({self.report}: {len(self.results.cells)} cells, {len(self.failures)} failed)"
 
 
 def load(folder: str | Path) -> Run:
-    """A saved run, finished or not. Needs no torch."""
+    """Open a saved run, finished or not. This needs no torch.
+
+    Args:
+        folder: A run folder, or a results file.
+
+    Returns:
+        The run, with its tables as DataFrames.
+
+    Example:
+        >>> fambench.load("reports/quick").table3[["network", "attention", "dsc"]]
+    """
     saved = RunFolder.at(Path(folder))
     return Run(saved.load(), saved.path)
 
@@ -79,10 +89,32 @@ def run(
     out: str | Path | None = None,
     quiet: bool = False,
 ) -> Run:
-    """As `fambench run`. `attention` also takes classes, functions, and a dict of them by name.
+    """Count, time and train a suite and write its report, as `fambench run` does.
 
-    `settings` is laid over the suite, as in `{"train": {"batch": 8}}`. A cell that fails raises
-    nothing: see `Run.failures`.
+    Args:
+        suite: A shipped suite's name, or a TOML file.
+        attention: Blocks to add: specs, classes, functions, or a dict of them by name.
+        networks: Networks to use instead of the suite's, in the same forms.
+        data: A data folder or manifest. The default is the synthetic phantom.
+        only: Some of "count", "time" and "train".
+        seeds: Training runs for each cell.
+        steps: Training steps, for every network.
+        backend: "plain", "compiled" or "tuned".
+        settings: Any other suite keys, as in `{"train": {"batch": 8}}`.
+        device: "auto", "cpu", "cuda" or "cuda:N".
+        devices: Several GPUs to train on.
+        jobs: The number of worker processes. The default is as many as fit.
+        executor: "local" or "slurm".
+        retime: Whether to measure stored times again.
+        out: The run folder. The default is reports/SUITE.
+        quiet: Whether to hide progress.
+
+    Returns:
+        The run. A cell that fails raises nothing, and is listed in `Run.failures`.
+
+    Example:
+        >>> run = fambench.run("smoke", attention={"mine": MyBlock}, only="count")
+        >>> run.table3[["network", "attention", "added_params"]]
     """
     chosen: dict[str, Any] = {
         "data": data,
@@ -150,16 +182,16 @@ def resolve_suite(
 
 def plan(suite: Suite, command: str, progress: Progress, *where: Any) -> "PlannedRun":
     """`where` is the device, the devices, the number of jobs and the executor."""
-    from fambench.execution.resources import place
-    from fambench.runs.runner import plan_run
+    from fambench.execution.resources import find_resources
+    from fambench.runs.plan import plan_run
 
-    return plan_run(suite, place(suite, *where), command, progress)
+    return plan_run(suite, find_resources(suite, *where), command, progress)
 
 
 def carry_out(
     planned: "PlannedRun", folder: RunFolder, progress: Progress, wait: bool = True
 ) -> Run:
-    from fambench.runs.runner import execute
+    from fambench.runs.execute import execute
 
     with folder.claimed():
         if planned.resources.found_no_gpu and folder.holds_gpu_work:
@@ -167,6 +199,8 @@ def carry_out(
                 f"{folder.path} was run on a GPU, and torch can use none here. Check the driver, "
                 "or add --device cpu to measure everything again on the CPU."
             )
+        if notice := upgrade_notice(folder, planned.plan):
+            progress.note(notice)
         folder.begin(planned.plan)
         execute(planned, folder.store, progress, wait)
         return write_report(folder, progress.note, tidy=True)

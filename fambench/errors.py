@@ -6,7 +6,12 @@ from difflib import get_close_matches
 
 
 class InputError(ValueError):
-    """Wrong usage or input. The message names the cause and the fix; commands exit with 2."""
+    """Wrong usage or input. The message names the cause and the fix; commands exit with 2.
+
+    Example:
+        >>> fambench.build_network("unnet")
+        InputError: Unknown network 'unnet'. Did you mean 'unet'? ...
+    """
 
 
 class NotApplicableError(Exception):

@@ -4,12 +4,17 @@ import numpy as np
 
 from fambench.records.counts import Counted, OpCounts
 from fambench.records.data import DataSummary, SplitSummary
+from fambench.records.lung_ct import LUNG_SCORING
+from fambench.records.overlap import Confusion, overlap_shares
 from fambench.records.results import Cell, Described, Environment, Outcome, Results
+from fambench.records.scores import Scores
 from fambench.records.suite import Suite, TrainSettings
 from fambench.records.timing import TimingGroup, Timings, Workload
-from fambench.records.training import Confusion, Floors, Recipe, Scores, Trained
+from fambench.records.training import Floors, Recipe, Trained
+from fambench.records.variant import Variant
 
 SHAPE = (1, 1, 672, 752)
+NONE, SE, CBAM, FAM = (Variant(block=name) for name in ("none", "se", "cbam", "fam"))
 MACHINE = Environment(
     device="cpu", processor="Test", threads=2, tf32=False, cudnn_autotune=False,
     torch="2.14", python="3.11", system="Linux",
@@ -19,15 +24,8 @@ MACHINE = Environment(
 def scores(dices):
     """One patient for each Dice, each with 10,000 lesion pixels and as many predicted."""
     hits = [round(10_000 * dice) for dice in dices]
-    patients = {
-        n: Confusion(slices=10, tp=tp, fp=10_000 - tp, fn=10_000 - tp) for n, tp in enumerate(hits)
-    }
-    return Scores(
-        patients=patients,
-        lesion_slices=10 * len(hits),
-        lesion_slice_dice_sum=0,
-        clean_slices_left_clean=0,
-    )
+    patients = {n: Confusion(10, tp, 10_000 - tp, 10_000 - tp) for n, tp in enumerate(hits)}
+    return Scores(shares=overlap_shares(patients))
 
 
 def cell(kind, result, environment=MACHINE, **labels):
@@ -64,7 +62,7 @@ def train_cells(
             ),
             environment,
             network=network,
-            block=block,
+            variant=Variant(block=block),
             seed=seed,
             fold=0,
             shape=SHAPE,
@@ -87,7 +85,7 @@ def count_cell(block, params, macs, network="unet", unknown=None):
         "count-network",
         Counted(shape=SHAPE, width=1, counts=counts),
         network=network,
-        block=block,
+        variant=Variant(block=block),
         shape=SHAPE,
     )
 
@@ -103,6 +101,7 @@ def time_cell(
     group = TimingGroup(
         workload=workload,
         width=1,
+        variants=[Variant(block=name) for name in medians],
         timings=Timings(device=environment.device, wall_ms=wall),
         peak_bytes=peaks or dict.fromkeys(medians, 1000),
         prior_ms=3.0,
@@ -126,7 +125,7 @@ def run_of(cells, patients=8, lung_dice=0.3, **data):
         test_negative=8,
         test_patients=patients,
     )
-    floors = Floors(scores={"whole lung": scores([lung_dice])}, intensity_threshold=70)
+    floors = Floors(scores={"whole lung": scores([lung_dice])})
     timed = [
         name
         for each in cells
@@ -160,6 +159,7 @@ def run_of(cells, patients=8, lung_dice=0.3, **data):
         blocks=[described(name) for name in blocks],
         networks=[described(name) for name in networks],
         data=DataSummary(**summary | data) if trained else None,
+        scoring=LUNG_SCORING if trained else None,
         splits=[split] if trained else [],
         cells=[*cells, *[cell("floors", floors, fold=0)] * bool(trained)],
     )

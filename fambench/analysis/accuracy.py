@@ -7,48 +7,17 @@ from functools import cached_property, reduce
 from operator import add
 from statistics import fmean
 
+from fambench.analysis.standing import Standing
 from fambench.records.results import Cell, Results
-from fambench.records.training import Confusion, Floors, Recipe, Scores, SiteState, Trained
-
-Metric = Callable[[Scores], float | None]
+from fambench.records.scores import Scores
+from fambench.records.task import Scoring
+from fambench.records.training import Floors, Recipe, SiteState, Trained
+from fambench.records.variant import Variant
 
 
 def mean_of(values: Iterable[float | None]) -> float | None:
     known = [value for value in values if value is not None]
     return fmean(known) if known else None
-
-
-def _share(part: float, whole: float) -> float | None:
-    return part / whole if whole else None
-
-
-def _pooled(part: Callable[[Confusion], float], whole: Callable[[Confusion], float]) -> Metric:
-    return lambda scores: _share(part(scores.pooled), whole(scores.pooled))
-
-
-def patient_dsc(patient: Confusion) -> float | None:
-    """Dice is not defined for a patient without a lesion; their false positives count in FP."""
-    return patient.dice if patient.has_lesion else None
-
-
-def headline_dsc(scores: Scores) -> float | None:
-    return mean_of(map(patient_dsc, scores.patients.values()))
-
-
-METRICS: dict[str, Metric] = {
-    "dsc": headline_dsc,
-    "dsc_pooled": _pooled(lambda c: 2 * c.tp, lambda c: 2 * c.tp + c.fp + c.fn),
-    "dsc_lesion_slices": lambda s: _share(s.lesion_slice_dice_sum, s.lesion_slices),
-    "dsc_all_slices_empty_is_1": lambda s: _share(
-        s.lesion_slice_dice_sum + s.clean_slices_left_clean, s.pooled.slices
-    ),
-    "iou": _pooled(lambda c: c.tp, lambda c: c.tp + c.fp + c.fn),
-    "sensitivity": _pooled(lambda c: c.tp, lambda c: c.tp + c.fn),
-    "precision": _pooled(lambda c: c.tp, lambda c: c.tp + c.fp),
-    "fn": _pooled(lambda c: c.fn, lambda c: c.slices),
-    "fp": _pooled(lambda c: c.fp, lambda c: c.slices),
-    "fn_fp": _pooled(lambda c: c.fn + c.fp, lambda c: c.slices),
-}
 
 
 def floor_scores(results: Results) -> dict[str, Scores]:
@@ -65,7 +34,8 @@ class TrainedRow:
     """One network and block (or control), over all its runs."""
 
     cells: list[Cell]
-    lung_floor: float | None
+    scoring: Scoring
+    pass_mark: float | None
 
     @property
     def recipe(self) -> Recipe:
@@ -95,43 +65,49 @@ class TrainedRow:
         """None unless every seed has scores: those that survive would flatter the row."""
         if len(self.by_seed) < len({cell.seed for cell in self.cells}):
             return None
-        return mean_of(map(METRICS[name], self.by_seed.values()))
+        return mean_of(scores.mean(name) for scores in self.by_seed.values())
+
+    @property
+    def score(self) -> float | None:
+        return self.metric(self.scoring.headline.name)
 
     @cached_property
-    def standing(self) -> tuple[str, str | None]:
-        """A status, and its reason. Only an `ok` row enters a ranking or a verdict."""
-        holes = [cell.hole for cell in self.cells if cell.hole]
-        if holes:
-            worst = max(holes, key=lambda hole: hole.is_failure)
-            return worst.status, worst.reason
+    def standing(self) -> Standing:
+        """Only an `ok` row enters a ranking or a verdict."""
+        if absences := [cell.absence for cell in self.cells if cell.absence]:
+            worst = max(absences, key=lambda absence: absence.is_failure)
+            return Standing(worst.status, worst.reason)
         for outcome, meaning in (
             ("diverged", "had a loss or logits that were not finite"),
-            ("collapsed", "gave every test pixel the same label"),
+            ("collapsed", "predicted the same label everywhere"),
         ):
             if count := sum(run.outcome == outcome for run in self.runs.values()):
-                return outcome, f"{count} of {len(self.runs)} runs {meaning}."
-        dsc = self.metric("dsc")
-        if dsc is None or self.lung_floor is None:
-            return "missing", "There is no floor to compare with, or no lesion in the test set."
-        if dsc <= self.lung_floor:
-            return (
-                "undertrained",
-                f"Its DSC does not beat the whole lung's {self.lung_floor:.2%}. Try more --steps.",
-            )
-        return "ok", None
+                return Standing(outcome, f"{count} of {len(self.runs)} runs {meaning}.")
+        if self.score is None or self.pass_mark is None:
+            return Standing("missing", "There is no floor, or nothing to find in the test set.")
+        if self.score <= self.pass_mark:
+            metric, floor = self.scoring.headline.title, self.scoring.pass_mark
+            reason = f"Its {metric} does not beat the floor of {self.pass_mark:.2%} ({floor})."
+            return Standing("undertrained", f"{reason} Try more --steps.")
+        return Standing("ok")
 
     @property
     def status(self) -> str:
-        return self.standing[0]
+        return self.standing.status
 
     def site_mean(self, read: Callable[[SiteState], float | None]) -> float | None:
         return mean_of(read(site) for run in self.runs.values() for site in run.sites.values())
 
 
-def trained_rows(results: Results, floors: dict[str, Scores]) -> dict[tuple[str, str], TrainedRow]:
-    """By network and row name."""
-    lung_floor = headline_dsc(floors["whole lung"]) if floors else None
-    grouped: defaultdict[tuple[str, str], list[Cell]] = defaultdict(list)
+def trained_rows(
+    results: Results, floors: dict[str, Scores]
+) -> dict[tuple[str, Variant], TrainedRow]:
+    """By network and variant."""
+    if not (scoring := results.scoring):
+        return {}
+    pass_mark = floors[scoring.pass_mark].mean(scoring.headline.name) if floors else None
+    grouped: defaultdict[tuple[str, Variant], list[Cell]] = defaultdict(list)
     for cell in results.of_kind("train"):
-        grouped[str(cell.network), cell.row].append(cell)
-    return {key: TrainedRow(cells, lung_floor) for key, cells in grouped.items()}
+        assert cell.network and cell.variant
+        grouped[cell.network, cell.variant].append(cell)
+    return {key: TrainedRow(cells, scoring, pass_mark) for key, cells in grouped.items()}

@@ -1,26 +1,19 @@
 """Paired differences between trained rows, and their verdicts."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
 
-from fambench.analysis.accuracy import TrainedRow, patient_dsc
+from fambench.analysis.accuracy import TrainedRow
 from fambench.analysis.intervals import Estimate, over_seeds_and_patients
 from fambench.records.data import DataSummary
-from fambench.records.training import Confusion
+from fambench.records.scores import Metric
 
-SAME_DSC_MARGIN = 0.01
 MIN_SEEDS, MIN_PATIENTS = 2, 6
 Pair = tuple[TrainedRow, TrainedRow]
-PatientScore = Callable[[Confusion], float | None]
 Verdict = Literal["better", "worse", "same", "unresolved", "no verdict"]
-
-
-def patient_errors(patient: Confusion) -> float:
-    """Negative, so that here too more is better."""
-    return -(patient.fn + patient.fp) / patient.slices
 
 
 @dataclass(frozen=True)
@@ -29,20 +22,20 @@ class Difference:
     estimate: Estimate | None = None
     reason: str | None = None
     networks: int = 0
+    margin: float = 0
 
     @property
     def verdict(self) -> Verdict:
-        """For a difference in DSC."""
         if self.estimate is None:
             return "no verdict"
         low, high = self.estimate.low, self.estimate.high
-        if low >= -SAME_DSC_MARGIN and high <= SAME_DSC_MARGIN:
+        if low >= -self.margin and high <= self.margin:
             return "same"
         return "better" if low > 0 else "worse" if high < 0 else "unresolved"
 
 
 def paired_difference(
-    pairs: Sequence[Pair], data: DataSummary, comparisons: int, score: PatientScore = patient_dsc
+    pairs: Sequence[Pair], data: DataSummary, comparisons: int, metric: Metric
 ) -> Difference:
     """The first of each pair less the second, averaged over the pairs in which both are `ok`."""
     usable = [pair for pair in pairs if all(row.status == "ok" for row in pair)]
@@ -55,7 +48,7 @@ def paired_difference(
         )
         return Difference(None, reason=next(bad, "it is not trained"))
     per_pair = [
-        [a - b for a, b in zip(_tables(first, score), _tables(second, score), strict=True)]
+        [a - b for a, b in zip(_tables(first, metric), _tables(second, metric), strict=True)]
         for first, second in usable
     ]
     folds = [np.mean(tables, axis=0) for tables in zip(*per_pair, strict=True) if tables[0].size]
@@ -69,16 +62,14 @@ def paired_difference(
     if reason := ", ".join(text for text, applies in shortfalls.items() if applies):
         return Difference(float(table.mean()), None, reason, len(usable))
     estimate = over_seeds_and_patients(folds, comparisons)
-    return Difference(estimate.value, estimate, None, len(usable))
+    return Difference(estimate.value, estimate, None, len(usable), metric.margin)
 
 
-def _tables(row: TrainedRow, score: PatientScore) -> list[np.ndarray]:
-    """Seeds x patients, for each fold."""
+def _tables(row: TrainedRow, metric: Metric) -> list[np.ndarray]:
+    """Seeds x units, for each fold. More is better in all of them."""
     folds = list(zip(*row.folds_by_seed.values(), strict=True))
-    if sum(len(fold[0].patients) for fold in folds) > len(row.by_seed[0].patients):
+    units = sum(len(fold[0].shares[metric.name]) for fold in folds)
+    if units > len(row.by_seed[0].shares[metric.name]):
         folds = [tuple(row.by_seed.values())]  # split by slice: a patient is in several folds
-
-    def scored(patients: dict[int, Confusion]) -> list[float]:
-        return [value for value in map(score, patients.values()) if value is not None]
-
-    return [np.array([scored(scores.patients) for scores in fold]) for fold in folds]
+    sign = 1 if metric.higher_is_better else -1
+    return [sign * np.array([list(s.by_unit(metric.name).values()) for s in f]) for f in folds]

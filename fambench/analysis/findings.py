@@ -1,30 +1,33 @@
 """A run's records, indexed and compared. Tables, figures and claims all read from here."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import cached_property
 
-from fambench.analysis import paper
 from fambench.analysis.accuracy import TrainedRow, floor_scores, trained_rows
 from fambench.analysis.convergence import Convergence, convergence
 from fambench.analysis.differences import Difference, Pair, paired_difference
-from fambench.analysis.latency import site_estimate, was_busy
+from fambench.analysis.latency import Latency, site_estimate, was_busy
+from fambench.analysis.standing import Standing, standing_of
 from fambench.records.base import Absence, Shape
 from fambench.records.counts import Counted
-from fambench.records.results import BASELINE, Cell, Environment, Results
-from fambench.records.timing import Ceilings, Interval, SiteTimings, TimingGroup, tuned_variant
+from fambench.records.lung_ct import LUNG_SCORING
+from fambench.records.results import Cell, Environment, Results
+from fambench.records.scores import Metric
+from fambench.records.timing import Ceilings, Interval, SiteTimings, TimingGroup
+from fambench.records.variant import BASELINE, Variant
 
 
 class Findings:
     def __init__(self, results: Results) -> None:
         self.results = results
         self.suite, self.data = results.suite, results.data
-        self.blocks = {block.name: block for block in results.blocks}
+        self.blocks = {block.variant: block for block in results.blocks}
         self.networks = {network.name: network for network in results.networks}
         self.attention = [name for name in self.blocks if name != BASELINE]
-        self.block_counts = {str(cell.block): cell for cell in results.of_kind("count-block")}
+        self.block_counts = {cell.variant: cell for cell in results.of_kind("count-block")}
         self.network_counts = {
-            (str(cell.network), str(cell.block)): cell for cell in results.of_kind("count-network")
+            (cell.network, cell.variant): cell for cell in results.of_kind("count-network")
         }
         # The first workload of each is the one that the tables lead with.
         self.block_timing = next(iter(results.of_kind("time-blocks")), None)
@@ -34,13 +37,13 @@ class Findings:
         self.floors = floor_scores(results)
         self.trained = trained_rows(results, self.floors)
         self.trained_networks = list(dict.fromkeys(network for network, _ in self.trained))
-        self.trained_names = list(dict.fromkeys(name for _, name in self.trained))
+        self.trained_variants = list(dict.fromkeys(name for _, name in self.trained))
 
-    def counted(self, network: str, block: str) -> Counted | None:
+    def counted(self, network: str, block: Variant) -> Counted | None:
         cell = self.network_counts.get((network, block))
         return cell.result(Counted) if cell else None
 
-    def added(self, network: str, block: str, quantity: str) -> int | None:
+    def added(self, network: str, block: Variant, quantity: str) -> int | None:
         """Exactly what the block adds to the network without attention."""
         ours, bare = self.counted(network, block), self.counted(network, BASELINE)
         if not (ours and bare):
@@ -56,53 +59,99 @@ class Findings:
         return next(at, None)
 
     def estimated_ms(
-        self, network: str, block: str, image: Shape | None = None, tuned: bool = False
+        self, network: str, block: Variant, image: Shape | None = None, tuned: bool = False
     ) -> Interval | Absence | None:
         cell = self.site_cell(image)
         sites = cell.result(SiteTimings) if cell else None
         if sites is None or block == BASELINE:
-            return cell.hole if cell else None
-        variant = tuned_variant(block) if tuned else block
+            return cell.absence if cell else None
+        variant = block.but(backend="tuned") if tuned else block
         return site_estimate(sites, network, variant, self.blocks[block].takes_prior)
 
-    def backend_of(self, block: str, asked: str | None) -> str | None:
+    def backend_of(self, block: Variant, asked: str | None) -> str | None:
+        if block.backend:
+            return block.backend
         stays_plain = block in self.blocks and self.blocks[block].stays_plain
         return "plain" if asked == "tuned" and stays_plain else asked
 
-    def standard(self, name: str) -> str:
-        """The name that a built-in block with default options has in this run; empty if none."""
-        return next((each.name for each in self.blocks.values() if each.standard_name == name), "")
+    def latency(self, variant: Variant, cell: Cell | None) -> Latency:
+        block = self.blocks.get(variant.but(backend=None))
+        return Latency(cell, variant, bool(block and block.takes_prior))
 
-    def printed(self, network: str, block: str) -> paper.Printed | None:
-        key = self.networks[network].standard_name, self.blocks[block].standard_name
-        return paper.TABLE3.get((str(key[0]), str(key[1])))
+    def latency_in(self, network: str, variant: Variant) -> Latency:
+        return self.latency(variant, self.network_timings.get(network))
 
-    def pairs(self, name: str, baseline: str, networks: list[str] | None = None) -> list[Pair]:
+    @property
+    def all_latencies(self) -> Iterator[Latency]:
+        """Every variant of every group of blocks or whole networks, sweeps included."""
+        for cell in [*self.results.of_kind("time-blocks"), *self.results.of_kind("time-network")]:
+            group = cell.result(TimingGroup)
+            timed = filter(group.has, group.variants) if group else ()
+            for variant in dict.fromkeys(
+                [*(self.blocks if cell.network else self.attention), *timed]
+            ):
+                yield self.latency(variant, cell)
+
+    def standing(self, network: str | None, variant: Variant) -> Standing:
+        """Of a block in a network or, without one, alone."""
+        count, time = self.block_counts.get(variant), self.block_timing
+        parts: dict[str, object] = {"count": count, "time": time}
+        row = self.row(network, variant) if network else None
+        if network:
+            count, time = (
+                self.network_counts.get((network, variant)),
+                self.network_timings.get(network),
+            )
+            parts = {"count": count, "time": time, "train": row}
+        return standing_of(
+            [
+                row.standing if row else None,
+                count and count.absence,
+                self.latency(variant, time).absence,
+            ],
+            count and count.result(Counted),
+            [part for part, found in parts.items() if not found],
+        )
+
+    @property
+    def metric_names(self) -> list[str]:
+        """A run without training has the default task's columns, left empty."""
+        return [metric.name for metric in (self.results.scoring or LUNG_SCORING).metrics]
+
+    @property
+    def metric(self) -> Metric:
+        assert self.results.scoring
+        return self.results.scoring.headline
+
+    def pairs(
+        self, name: Variant, baseline: Variant, networks: list[str] | None = None
+    ) -> list[Pair]:
         keys = (((n, name), (n, baseline)) for n in networks or self.trained_networks)
         return [
             (self.trained[a], self.trained[b]) for a, b in keys if {a, b} <= self.trained.keys()
         ]
 
-    def baselines_of(self, name: str) -> list[str]:
+    def baselines_of(self, name: Variant) -> list[Variant]:
         """Every row is held against no attention, and a control also against what it explains."""
-        cell = self.trained[self.trained_networks[0], name].cells[0]
-        takers = [block.name for block in self.blocks.values() if block.takes_prior]
-        explained = takers if cell.control == "prior-input" else [str(cell.block)]
+        takers = [block.variant for block in self.blocks.values() if block.takes_prior]
+        explained = takers if name.control == "prior-input" else [name.but(control=None)]
         return [baseline for baseline in dict.fromkeys([BASELINE, *explained]) if baseline != name]
 
     @cached_property
     def comparisons(self) -> int:
-        """Of DSC in the tables: those within each network, and each block's mean over several."""
+        """In the tables: those within each network, and each block's mean over several."""
         networks = len(self.trained_networks)
-        within = sum(len(self.baselines_of(name)) for name in self.trained_names)
+        within = sum(len(self.baselines_of(name)) for name in self.trained_variants)
         return max(1, networks * within + (networks > 1) * len(self.attention))
 
-    def gain(self, name: str, network: str | None = None, baseline: str = BASELINE) -> Difference:
-        """In DSC, in one network or averaged over all."""
+    def gain(
+        self, name: Variant, network: str | None = None, baseline: Variant = BASELINE
+    ) -> Difference:
+        """In the headline metric, in one network or averaged over all."""
         if not self.data:
             return Difference(None, reason="nothing was trained")
         pairs = self.pairs(name, baseline, [network] if network else None)
-        found = paired_difference(pairs, self.data, self.comparisons)
+        found = paired_difference(pairs, self.data, self.comparisons, self.metric)
         # A mean that leaves out the networks in which a block failed would flatter it.
         failed = [n for n in self.ranked_networks if self.trained[n, name].status != "ok"]
         if failed and not network and found.value is not None:
@@ -114,7 +163,7 @@ class Findings:
         """Those in which the baseline is trained."""
         return [n for n in self.trained_networks if self.trained[n, BASELINE].status == "ok"]
 
-    def row(self, network: str, name: str) -> TrainedRow | None:
+    def row(self, network: str, name: Variant) -> TrainedRow | None:
         return self.trained.get((network, name))
 
     def environment_of(self, *cells: Cell | None) -> Environment:
@@ -128,7 +177,7 @@ class Findings:
 
     def hardware_of(self, cells: Iterable[Cell]) -> list[str]:
         """Every kind of machine, since a cluster or a resumed run may mix them."""
-        found = (cell.outcome.environment for cell in cells if cell.outcome and not cell.hole)
+        found = (cell.outcome.environment for cell in cells if cell.outcome and not cell.absence)
         kinds = {environment.hardware for environment in found if environment}
         return sorted(kinds) or [self.results.environment.hardware]
 
@@ -145,7 +194,7 @@ class Findings:
     def timing_environment(self) -> Environment:
         return self.environment_of(self.block_timing, *self.network_timings.values())
 
-    def convergence(self, network: str, name: str) -> Convergence:
+    def convergence(self, network: str, name: Variant) -> Convergence:
         """Seconds are left out where more than the block could have changed them."""
         rows = self.trained[network, name], self.trained[network, BASELINE]
         layouts = {run.recipe.channels_last for row in rows for run in row.runs.values()}
@@ -157,7 +206,7 @@ class Findings:
         return self.environment_of(*self.results.of_kind("train"))
 
     @property
-    def dsc_kind(self) -> str | None:
+    def score_kind(self) -> str | None:
         if not self.data:
             return None
         return "mean over patients" if self.data.patients else "pooled"

@@ -1,16 +1,99 @@
 """The time that a block adds to a network: measured whole, or estimated from its sites."""
 
 from collections.abc import Iterable
+from dataclasses import dataclass, replace
 
 from fambench.records.base import Absence
 from fambench.records.results import Cell
-from fambench.records.timing import RESIZE, Interval, SiteTimings, TimingGroup, median_interval
+from fambench.records.timing import (
+    MINIMAL_PASS,
+    RESIZE,
+    Interval,
+    Ratio,
+    SiteTimings,
+    TimingGroup,
+    Timings,
+    median_interval,
+)
+from fambench.records.variant import BASELINE, Variant
 
 
-def variant_absence(cell: Cell | None, variant: str) -> Absence | None:
-    """Why a timing cell has no figure for this variant."""
-    group = cell.result(TimingGroup) if cell else None
-    return group.holes.get(variant) if group else cell.hole if cell else None
+@dataclass(frozen=True)
+class Latency:
+    """One variant of a timing cell. Each figure is None where it was not timed."""
+
+    cell: Cell | None
+    variant: Variant
+    takes_prior: bool
+
+    @property
+    def group(self) -> TimingGroup | None:
+        return self.cell.result(TimingGroup) if self.cell else None
+
+    @property
+    def timings(self) -> Timings | None:
+        return self.group.timings if self.group and self.group.has(self.variant) else None
+
+    @property
+    def absence(self) -> Absence | None:
+        if self.group:
+            return self.group.absences.get(str(self.variant))
+        return self.cell.absence if self.cell else None
+
+    @property
+    def baseline(self) -> Variant | None:
+        """Blocks alone have no `none` to compare with, so the first one that was timed serves."""
+        if self.variant.backend:
+            return self.variant.but(backend=None)
+        if self.cell and self.cell.network:
+            return BASELINE
+        return next(filter(self.group.has, self.group.variants), None) if self.group else None
+
+    @property
+    def tuned(self) -> "Latency":
+        return replace(self, variant=self.variant.but(backend="tuned"))
+
+    @property
+    def median_ms(self) -> float | None:
+        return self.timings and self.timings.median_ms(self.variant)
+
+    @property
+    def spread_ms(self) -> float | None:
+        return self.timings and self.timings.spread_ms(self.variant)
+
+    @property
+    def event_ms(self) -> float | None:
+        return self.timings and self.timings.median_event_ms(self.variant)
+
+    @property
+    def prior_ms(self) -> float | None:
+        return self.group.prior_ms if self.group and self.takes_prior else None
+
+    @property
+    def with_prior_ms(self) -> float | None:
+        return self.median_ms and self.median_ms + (self.prior_ms or 0)
+
+    @property
+    def minimal_pass_ms(self) -> float | None:
+        timings = self.group.timings if self.group and self.group.has(MINIMAL_PASS) else None
+        return timings and timings.median_ms(MINIMAL_PASS)
+
+    @property
+    def peak_bytes(self) -> int | None:
+        return self.group.peak_bytes.get(str(self.variant)) if self.group else None
+
+    def ratio(self, other: Variant | None = None) -> Ratio | None:
+        timings, other = self.timings, other or self.baseline
+        if timings and other and other != self.variant and str(other) in timings.wall_ms:
+            return timings.ratio(self.variant, other)
+        return None
+
+    @property
+    def added_ms(self) -> Interval | None:
+        """Over the network without attention."""
+        if self.timings and str(BASELINE) in self.timings.wall_ms:
+            return self.timings.added_ms(self.variant, BASELINE)
+        return None
 
 
 def was_busy(cells: Iterable[Cell | None]) -> bool:
@@ -22,7 +105,7 @@ def was_busy(cells: Iterable[Cell | None]) -> bool:
 
 
 def site_estimate(
-    sites: SiteTimings, network: str, variant: str, takes_prior: bool
+    sites: SiteTimings, network: str, variant: Variant, takes_prior: bool
 ) -> Interval | Absence:
     """The sum over the sites, with one resize of the prior for each size of map.
 
@@ -36,7 +119,9 @@ def site_estimate(
     parts = []
     for group, name in terms:
         if not (group.timings and group.has(name)):
-            return group.holes.get(name) or Absence(status="not applicable", reason="Not timed.")
+            return group.absences.get(str(name)) or Absence(
+                status="not applicable", reason="Not timed."
+            )
         parts.append(median_interval(group.timings.samples(name)))
     return Interval(
         **{key: sum(getattr(part, key) for part in parts) for key in Interval.model_fields}

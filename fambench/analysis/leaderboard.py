@@ -5,13 +5,14 @@ from dataclasses import dataclass
 from fambench.analysis.accuracy import mean_of
 from fambench.analysis.differences import Difference
 from fambench.analysis.findings import Findings
-from fambench.records.results import BASELINE, Cell
+from fambench.records.results import Cell
 from fambench.records.timing import Interval, SiteTimings, TimingGroup, Workload
+from fambench.records.variant import BASELINE, Variant
 
 
 @dataclass(frozen=True)
 class Entry:
-    block: str
+    block: Variant
     added_params: float | None
     added_operations: float | None
     is_lower_bound: bool
@@ -30,7 +31,7 @@ class Leaderboard:
     entries: list[Entry]
     time_is_estimate: bool
     time_cells: list[Cell]
-    front: set[str]
+    front: set[Variant]
     networks: list[str]
 
     @property
@@ -71,11 +72,11 @@ def _is_resolved(group: TimingGroup) -> bool:
     timings = group.timings
     if not (timings and group.has(BASELINE)) or timings.is_starved:
         return False
-    blocks = timings.wall_ms.keys() - {BASELINE}
+    blocks = [each for each in group.variants if each != BASELINE and group.has(each)]
     return all(timings.added_ms(block, BASELINE).low > 0 for block in blocks)
 
 
-def pareto_front(points: dict[str, tuple[float, float]]) -> set[str]:
+def pareto_front(points: dict[Variant, tuple[float, float]]) -> set[Variant]:
     """Those that nothing beats on both cost and gain."""
     rivals = points.values()
     return {
@@ -86,12 +87,15 @@ def pareto_front(points: dict[str, tuple[float, float]]) -> set[str]:
 
 
 def _entry(
-    findings: Findings, networks: list[str], block: str, is_measured: bool, prior_ms: float | None
+    findings: Findings,
+    networks: list[str],
+    block: Variant,
+    is_measured: bool,
+    prior_ms: float | None,
 ) -> Entry:
     gain = findings.gain(block)
     prior_ms = prior_ms if findings.blocks[block].takes_prior else None
     added_ms = _mean_of_all([_added_ms(findings, n, block, is_measured) for n in networks])
-    alone = findings.block_timing.result(TimingGroup) if findings.block_timing else None
     counted = filter(None, (findings.counted(network, block) for network in networks))
     return Entry(
         block=block,
@@ -100,17 +104,16 @@ def _entry(
         is_lower_bound=any(each.counts.is_lower_bound for each in counted),
         added_ms=None if added_ms is None else added_ms + (prior_ms or 0),
         prior_ms=prior_ms,
-        peak_bytes=alone.peak_bytes.get(block) if alone else None,
+        peak_bytes=findings.latency(block, findings.block_timing).peak_bytes,
         gain=gain,
         is_complete=gain.networks == len(networks),
     )
 
 
-def _added_ms(findings: Findings, network: str, block: str, is_measured: bool) -> float | None:
+def _added_ms(findings: Findings, network: str, block: Variant, is_measured: bool) -> float | None:
     if is_measured:
-        group = findings.network_group(network)
-        is_timed = group and group.timings and group.has(block, BASELINE)
-        return group.timings.added_ms(block, BASELINE).value if is_timed else None  # type: ignore[union-attr]
+        added = findings.latency_in(network, block).added_ms
+        return added and added.value
     estimate = findings.estimated_ms(network, block)
     return estimate.value if isinstance(estimate, Interval) else None
 

@@ -33,9 +33,9 @@ def inspect(
     from fambench.data.splits import make_splits
     from fambench.execution.progress import Progress
     from fambench.report.build import picture_bytes
-    from fambench.report.cases import prior_stages
+    from fambench.report.sections.accuracy import table1
+    from fambench.report.sections.cases import prior_stages
     from fambench.report.style import styled
-    from fambench.report.training_tables import table1
     from fambench.runs.suite import load_suite
     from fambench.storage.outputs import OutputFolder
 

@@ -2,8 +2,6 @@
 
 import sys
 from contextlib import redirect_stdout
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Exit, Option
@@ -12,7 +10,10 @@ from fambench.cli import options
 
 if TYPE_CHECKING:
     from fambench.analysis.findings import Findings
+    from fambench.execution.resources import Executor
     from fambench.records.suite import Suite
+
+CHECK_HANG_SECONDS = 60
 
 
 def _suite(
@@ -35,9 +36,20 @@ def _suite(
         "blocks": specs,
         "networks": networks or [],
         "only": [name],
-        name: own,
     }
-    return validated(settings | top, "the options")
+    return validated(settings | ({name: own} if own else {}) | top, "the options")
+
+
+def _measured(suite: "Suite", device: str, executor: "Executor", quiet: bool = True) -> "Findings":
+    from fambench.analysis.findings import Findings
+    from fambench.execution.progress import Progress
+    from fambench.execution.resources import find_resources
+    from fambench.runs.execute import measure_once
+
+    resources = find_resources(suite, device, None, 1, executor)
+    # A block's prints must not land in the JSON.
+    with Progress(quiet) as progress, redirect_stdout(sys.stderr):
+        return Findings(measure_once(suite, resources, progress))
 
 
 def count(
@@ -52,21 +64,15 @@ def count(
     json: options.Json = False,
 ) -> None:
     """Count blocks' operations, alone or in networks."""
-    from fambench.analysis.findings import Findings
-    from fambench.analysis.rows.cells import count_rows
     from fambench.cli.output import show, show_json
     from fambench.errors import unknown_name
-    from fambench.report import count_tables
-    from fambench.runs.quick_looks import count_here
+    from fambench.report.exports.cells import count_rows
+    from fambench.report.sections import counts as count_tables
 
     if by not in (None, "operator", "module"):
         raise unknown_name("breakdown", by, ["operator", "module"])
-    suite = _suite(
-        "count", specs, network, shape, {"network_width": width, "peers": peers, "audit": False}
-    )
-    with redirect_stdout(sys.stderr):  # a block's prints must not land in the JSON
-        results = count_here(suite)
-    findings = Findings(results)
+    own = {"network_width": width, "peers": peers, "audit": False, "blocks_alone": not network}
+    findings = _measured(_suite("count", specs, network, shape, own), "cpu", "inline")
     counted = count_tables.subjects(findings)
     if json:
         show_json(count_rows(findings))
@@ -99,15 +105,9 @@ def time(
     json: options.Json = False,
 ) -> None:
     """Time blocks against the first, or in networks."""
-    from fambench import api
-    from fambench.analysis.findings import Findings
-    from fambench.analysis.rows import all_rows
-    from fambench.analysis.rows.cells import timing_rows_with_samples
     from fambench.cli.output import show, show_json
-    from fambench.execution.progress import Progress
-    from fambench.report import time_tables
-    from fambench.runs.runner import execute
-    from fambench.storage.store import Store
+    from fambench.report.exports.cells import timing_row_with_samples
+    from fambench.report.sections import times as time_tables
 
     modes = ["forward+backward" if backward else "inference"]
     own = {
@@ -119,18 +119,12 @@ def time(
     own |= {"seconds": seconds, "tuned": tuned, "cold_cache": cold_cache, "cuda_graph": cuda_graph}
     own |= {"blocks_alone": not network, "ceilings": False, "sites": width == 1 and not backward}
     suite = _suite("time", specs, network, shape, own, backend=backend or "plain")
-    with TemporaryDirectory() as scratch, Progress() as progress, redirect_stdout(sys.stderr):
-        planned, store = (
-            api.plan(suite, "", progress, device, None, 1, "local"),
-            Store(Path(scratch)),
-        )
-        execute(planned, store, progress)
-        findings = Findings(store.filled(planned.plan))
+    findings = _measured(suite, device, "local", quiet=False)
     if json:
-        show_json(timing_rows_with_samples(findings))
+        show_json([timing_row_with_samples(findings, each) for each in findings.all_latencies])
     else:
         show(
-            time_tables.block_time_table(findings, all_rows(findings)["table2"]),
+            time_tables.block_time_table(findings),
             time_tables.added_time_table(findings),
         )
     if findings.timed_while_busy:
@@ -139,7 +133,7 @@ def time(
 
 
 def _exit_on_absences(findings: "Findings") -> None:
-    from fambench.report.summary_tables import absences_table
+    from fambench.report.sections.answer import absences_table
 
     for row in absences_table(findings).rows:
         print(": ".join(value.text for value in row), file=sys.stderr)
@@ -150,19 +144,18 @@ def _exit_on_absences(findings: "Findings") -> None:
 def check(spec: Annotated[str, Argument(metavar="SPEC", help=options.SPEC_HELP)]) -> None:
     """Try a block on awkward shapes, in seconds."""
     from fambench.loading.syntax import options_text
-    from fambench.runs.quick_looks import check_alone
+    from fambench.measures.check import problems_and_remarks
 
-    block, problems, remarks = check_alone(spec)
-    described = (
-        f"{block.name} ({options_text(block.options)})"
-        if block.options and "(" not in block.name
-        else block.name
-    )
-    print(
-        "\n".join([*(f"FAIL {problem}" for problem in problems), *remarks]),
-        end="\n" * bool(problems or remarks),
-    )
-    print(f"{described} {'failed' if problems else 'passed'} the check.")
+    suite = _suite("check", [spec], None, None, {}, hang_seconds=CHECK_HANG_SECONDS)
+    results = _measured(suite, "cpu", "local").results
+    problems, remarks = problems_and_remarks(spec, results.cells[0])
+    for line in [*(f"FAIL {problem}" for problem in problems), *remarks]:
+        print(line)
+    block = results.blocks[-1]
+    name = block.name
+    if block.options and "(" not in name:
+        name += f" ({options_text(block.options)})"
+    print(f"{name} {'failed' if problems else 'passed'} the check.")
     if problems:
         raise Exit(1)
 

@@ -8,7 +8,7 @@ from rich.console import Console
 from rich.text import Text
 
 from fambench.report.document import Table
-from fambench.report.formats import terminal, terminal_notes
+from fambench.report.formats.terminal import terminal, terminal_notes
 
 LOG_WIDTH = 160
 

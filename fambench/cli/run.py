@@ -90,7 +90,7 @@ def run(
         )
         planned = replace(planned, retime=retime)
         if base and executor == "local":
-            from fambench.analysis.gate import require_comparable
+            from fambench.analysis.regression import require_comparable
 
             require_comparable(base, planned.plan, limits)
         try:

@@ -9,7 +9,7 @@ from fambench.cli import options
 from fambench.errors import InputError
 
 if TYPE_CHECKING:
-    from fambench.analysis.gate import Tolerances
+    from fambench.analysis.regression import Tolerances
     from fambench.api import Run
     from fambench.records.results import Results
     from fambench.storage.folder import RunFolder
@@ -76,16 +76,21 @@ def compare(
 
 
 def tolerances(counts: str, time: str | None, memory: str | None, dsc: str | None) -> "Tolerances":
-    from fambench.analysis.gate import Tolerances
+    from fambench.analysis.regression import Tolerances
 
     return Tolerances(options.share(counts) or 0.0, *map(options.share, (time, memory, dsc)))
 
 
 def gate(base: "Results", new: "Results", limits: "Tolerances", folder: "RunFolder") -> bool:
     """Whether it failed."""
-    from fambench.analysis.gate import compare
+    from fambench.analysis.regression import compare
     from fambench.cli.output import show
-    from fambench.report.gate_report import changes_table, gate_markdown, gate_sentence, junit_xml
+    from fambench.report.regression_report import (
+        changes_table,
+        gate_markdown,
+        gate_sentence,
+        junit_xml,
+    )
 
     checks = compare(base, new, limits)
     folder.add(
@@ -102,7 +107,7 @@ def show_summary(run: "Run") -> None:
     from fambench.analysis.leaderboard import leaderboard
     from fambench.cli.output import show
     from fambench.report import labels
-    from fambench.report.summary_tables import absences_table, leaderboard_table
+    from fambench.report.sections.answer import absences_table, leaderboard_table
 
     findings = Findings(run.results)
     board = leaderboard(findings)

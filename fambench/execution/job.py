@@ -22,20 +22,13 @@ from fambench.storage.atomic import write_atomically
 from fambench.storage.store import Store
 from fambench.timing.device import apply_settings
 
-Phase = Literal["check", "count", "time", "train"]
+# "device alone" is for timing: nothing else of ours runs meanwhile.
+RunsOn = Literal["cpu", "device", "device alone"]
 Message = tuple[Literal["progress", "blame", "note", "done", "lost", "stop"], Any]
 HEARTBEAT_SECONDS = 0.5
 DEFAULT_THREADS = torch.get_num_threads()  # before a cell or a user's file changes it
 # From torch's CPU allocator, C++, the CUDA runtime, and cuBLAS or cuDNN.
 OUT_OF_MEMORY_WORDS = ("can't allocate memory", "bad_alloc", "out of memory", "ALLOC_FAILED")
-MODELS = ("attention", "networks", "runs/subjects.py")
-# The code whose change makes a phase's stored cells stale.
-CODE = {
-    "check": (*MODELS, "runs/check.py"),
-    "count": (*MODELS, "counting", "runs/count_cells.py"),
-    "time": (*MODELS, "backends", "timing", "data/lung_ct/prior.py", "runs/time_cells.py"),
-    "train": (*MODELS, "backends", "training", "runs/train_cells.py"),
-}
 
 
 @dataclass(frozen=True)
@@ -49,10 +42,12 @@ class Forecast:
 @dataclass
 class Job:
     cell: Cell
-    phase: Phase
+    # The name of its measure. Each phase has workers of its own.
+    phase: str
     work: Callable[["Context"], Result]
     # Lazy, since finished cells need none, and most need a network to be counted.
-    estimate: Callable[[], Forecast]
+    forecast: Callable[[], Forecast]
+    runs_on: RunsOn = "cpu"
     threads: int | None = 1
     tf32: bool = False
     checkpoint_seconds: float = 30
@@ -60,9 +55,22 @@ class Job:
     needs: dict[str, list[Trial]] = field(default_factory=dict)
     # Variants that a timing group leaves out, because they failed their check or crashed it.
     excluded: dict[str, Absence] = field(default_factory=dict)
-    # The users' code and the version of ours that the key was made from.
+    # The users' code, and the parts and version of ours, that the key was made from.
     specs: list[Spec] = field(default_factory=list)
-    code: str | None = None
+    code: tuple[str, ...] = ()
+    code_version: str | None = None
+
+    @property
+    def is_group(self) -> bool:
+        """A cell of several variants goes on without one that fails."""
+        return self.cell.variant is None
+
+
+def by_phase(jobs: list[Job]) -> dict[str, list[Job]]:
+    phases: dict[str, list[Job]] = {}
+    for job in jobs:
+        phases.setdefault(job.phase, []).append(job)
+    return phases
 
 
 class Context:
@@ -114,23 +122,23 @@ class Context:
 
 def run_job(job: Job, store: Store, device_name: str, send: Callable[[Message], None]) -> None:
     """Do the work and store its outcome, whatever that is."""
-    device = torch.device(device_name if job.phase in ("time", "train") else "cpu")
+    device = torch.device("cpu" if job.runs_on == "cpu" else device_name)
     if device.type == "cuda":
         torch.cuda.set_device(device.index or 0)
     context, start = Context(job, store, device, send), time.perf_counter()
-    result, hole = None, _load_code(job)
+    result, absence = None, _load_code(job)
     apply_settings(job.threads or DEFAULT_THREADS, job.tf32)
     environment = describe_environment(device)
     try:
-        result = None if hole else job.work(context)
+        result = None if absence else job.work(context)
     except StorageError:
         raise
     except (Exception, SystemExit) as error:
-        hole = context.absence_after(error)
+        absence = context.absence_after(error)
     seconds = round(time.perf_counter() - start, 3)
-    outcome = Outcome(result=result, hole=hole, seconds=seconds, environment=environment)
+    outcome = Outcome(result=result, absence=absence, seconds=seconds, environment=environment)
     store.write_outcome(job.cell.key, outcome)
-    if not hole:
+    if not absence:
         store.checkpoint_path(job.cell.key).unlink(missing_ok=True)
     if device.type == "cuda":
         torch.cuda.empty_cache()
@@ -138,7 +146,7 @@ def run_job(job: Job, store: Store, device_name: str, send: Callable[[Message], 
 
 def _load_code(job: Job) -> Absence | None:
     """Before any seed or setting is applied, since importing a user's file may change them."""
-    if job.code not in (None, code_version(*CODE[job.phase])):
+    if job.code_version not in (None, code_version(*job.code)):
         return Absence(
             status="failed", reason="fambench itself changed during the run. Run it again."
         )
@@ -146,7 +154,7 @@ def _load_code(job: Job) -> Absence | None:
         try:
             spec.require_unchanged()
         except Exception as error:
-            if job.phase != "time" or not isinstance(spec, BlockSpec):
+            if not (job.is_group and isinstance(spec, BlockSpec)):
                 return absence_for(error)
             job.excluded[spec.name] = absence_for(error)
     return None

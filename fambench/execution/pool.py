@@ -61,7 +61,7 @@ class Worker:
 
 def portable(job: Job) -> Job:
     """Without what only the planner needs."""
-    return replace(job, estimate=None, needs={})  # type: ignore[arg-type]
+    return replace(job, forecast=None, needs={})  # type: ignore[arg-type]
 
 
 class Pool:
@@ -140,15 +140,17 @@ class Pool:
         elif value is not None:
             progress.advance(worker.job.cell, value)
 
-    def _lose(self, worker: Worker, hole: Absence, queue: deque[Job], progress: Progress) -> None:
+    def _lose(
+        self, worker: Worker, absence: Absence, queue: deque[Job], progress: Progress
+    ) -> None:
         job = worker.job
         assert job
         self._replace(worker)
         if worker.blamed and worker.blamed not in job.excluded:
-            job.excluded[worker.blamed] = hole
+            job.excluded[worker.blamed] = absence
             queue.appendleft(job)
         else:
-            self.store.write_outcome(job.cell.key, Outcome(hole=hole))
+            self.store.write_outcome(job.cell.key, Outcome(absence=absence))
             self._settle(job, worker.device, queue, progress)
 
     def _replace(self, worker: Worker) -> Worker:

@@ -63,10 +63,12 @@ class Progress:
     def finish(self, cell: Cell, outcome: Outcome | None) -> None:
         self._count(cell, 1.0)
         self._finished += 1
-        for variant, hole in outcome.failures.items() if outcome else ():
-            if hole not in self._told:  # one bad block fails many cells in the same way
-                self._told.add(hole)
-                self.note(f"{hole.status}: {cell}{f' {variant}' if variant else ''}: {hole.reason}")
+        for variant, absence in outcome.failures.items() if outcome else ():
+            if absence not in self._told:  # one bad block fails many cells in the same way
+                self._told.add(absence)
+                self.note(
+                    f"{absence.status}: {cell}{f' {variant}' if variant else ''}: {absence.reason}"
+                )
         self._show(self._line(str(cell)), self._done / (self._total or 1), is_news=True)
 
     def _count(self, cell: Cell, share: float) -> None:

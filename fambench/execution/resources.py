@@ -15,7 +15,8 @@ from fambench.timing.device import resolve_device
 
 MAX_JOBS = 256
 USABLE_MEMORY = 0.8
-Executor = Literal["local", "slurm"]
+# "inline" runs cells in the calling process, where a worker would take longer to start.
+Executor = Literal["local", "slurm", "inline"]
 
 
 @dataclass(frozen=True)
@@ -34,19 +35,18 @@ class Resources:
 
     def worker_devices(self, jobs: list[Job]) -> list[str]:
         """For one phase's jobs: a worker for each GPU, or as many as cores and memory allow."""
-        phase = jobs[0].phase
-        if phase == "time":
+        if jobs[0].runs_on == "device alone":
             return self.devices[:1]
-        if phase == "train" and self.device == "cuda":
+        if jobs[0].runs_on == "device" and self.device == "cuda":
             return self.devices[: self.jobs]
         threads = max(job.threads or 1 for job in jobs)
-        memory = max(job.estimate().memory_bytes for job in jobs) or 1
+        memory = max(job.forecast().memory_bytes for job in jobs) or 1
         fitting = int(USABLE_MEMORY * psutil.virtual_memory().available / memory)
         wanted = self.jobs or min(usable_cores() // threads, fitting)
         return ["cpu"] * max(1, min(len(jobs), wanted))
 
 
-def place(
+def find_resources(
     suite: Suite, device: str, devices: list[str] | None, jobs: int | None, executor: Executor
 ) -> Resources:
     if jobs is not None and not 1 <= jobs <= MAX_JOBS:
@@ -57,7 +57,7 @@ def place(
             raise InputError("With Slurm, set gpus and parallel in the suite's [slurm] table.")
         cluster = suite.slurm.model_dump(include={"partition", "gpus", "cpus", "sbatch"})
         return Resources(executor, [kind], None, describe_environment(torch.device("cpu")), cluster)
-    if executor != "local":
+    if executor not in ("local", "inline"):
         raise InputError(f"Unknown executor '{executor}'. Choose local or slurm.")
     if devices and device == "cpu":
         raise InputError("--devices lists GPUs, so it cannot go with --device cpu.")

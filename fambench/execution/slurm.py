@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from fambench.errors import InputError, describe_error
-from fambench.execution.job import Job
+from fambench.execution.job import Job, by_phase
 from fambench.execution.pool import Pool, portable
 from fambench.execution.progress import Progress
 from fambench.records.base import Absence
@@ -52,12 +52,11 @@ def submit(jobs: list[Job], store: Store, suite: Suite, device: str) -> dict[str
         raise InputError(f"Slurm does not answer squeue: {describe_error(error)}") from error
     ids = {key: job_id for key, job_id in earlier.items() if job_id in queued}
     new = [job for job in jobs if job.cell.key not in ids]
-    for phase in ("count", "train", "time"):
-        of_phase = [job for job in new if job.phase == phase]
+    for of_phase in by_phase(new).values():
         for first in range(0, len(of_phase), MAX_ARRAY_TASKS):
             chunk = of_phase[first : first + MAX_ARRAY_TASKS]
             for job in chunk:  # an earlier failure would pass for this task's outcome
-                if (stored := store.read_outcome(job.cell.key)) and stored.hole:
+                if (stored := store.read_outcome(job.cell.key)) and stored.absence:
                     store.cell_path(job.cell.key).unlink()
             submitted = _submit_array(chunk, store, suite, device)
             ids |= {job.cell.key: job_id for job, job_id in zip(chunk, submitted, strict=True)}
@@ -70,7 +69,7 @@ def _submit_array(jobs: list[Job], store: Store, suite: Suite, device: str) -> l
         from submitit import SlurmExecutor
     except ImportError:
         raise InputError("--executor slurm needs submitit: pip install submitit.") from None
-    settings, phase = suite.slurm, jobs[0].phase
+    settings, phase, runs_on = suite.slurm, jobs[0].phase, jobs[0].runs_on
     executor = SlurmExecutor(store.folder / "slurm", MAX_REQUEUES_ON_TIMEOUT)
     executor.update_parameters(
         job_name=f"fambench-{phase}",
@@ -78,10 +77,10 @@ def _submit_array(jobs: list[Job], store: Store, suite: Suite, device: str) -> l
         account=settings.account,
         time=settings.minutes,
         cpus_per_task=max(settings.cpus, jobs[0].threads or 1),
-        gres="gpu:1" if device == "cuda" and phase != "count" else None,
+        gres="gpu:1" if device == "cuda" and runs_on != "cpu" else None,
         mem=settings.memory_gb and f"{round(1024 * settings.memory_gb)}M",
         # A GPU is allotted whole, but a CPU's caches and memory are shared with its node.
-        exclusive=(phase == "time" and device == "cpu") or None,
+        exclusive=(runs_on == "device alone" and device == "cpu") or None,
         array_parallelism=settings.parallel,
         additional_parameters=settings.sbatch,
     )
@@ -114,7 +113,7 @@ def wait_for(jobs: list[Job], ids: dict[str, str], store: Store, progress: Progr
                 progress.finish(waiting.pop(key).cell, outcome)
             elif now - gone_since.setdefault(key, now) > SECONDS_BEFORE_LOST:
                 reason = f"Slurm job {ids[key]} ended without a result. Its log is in store/slurm."
-                store.write_outcome(key, Outcome(hole=Absence(status="failed", reason=reason)))
+                store.write_outcome(key, Outcome(absence=Absence(status="failed", reason=reason)))
 
 
 def _queued() -> set[str]:

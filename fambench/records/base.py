@@ -1,6 +1,6 @@
 """What all records have in common."""
 
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from pydantic import BaseModel, ConfigDict
 
@@ -17,9 +17,17 @@ Precision = Literal["float32", "bfloat16", "float16"]
 class Record(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
 
+    if TYPE_CHECKING:  # so that `record and record.field` has the field's type, or None
+
+        def __bool__(self) -> Literal[True]: ...
+
 
 def shape_text(shape: tuple[int, ...]) -> str:
     return "x".join(map(str, shape))
+
+
+def plural(number: int, noun: str) -> str:
+    return f"{number:,} {noun}" if number == 1 else f"{number:,} {noun}s"
 
 
 class Absence(Record):

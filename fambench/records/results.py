@@ -4,29 +4,18 @@ from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import Field
 
-from fambench.records.base import Absence, Record, Shape, shape_text
+from fambench.records.base import Absence, Record, Shape, plural, shape_text
 from fambench.records.checks import Checked
 from fambench.records.counts import Counted
 from fambench.records.data import DataSummary, SplitSummary
 from fambench.records.suite import Suite
+from fambench.records.task import Scoring
 from fambench.records.timing import Ceilings, SiteTimings, TimingGroup, Workload
-from fambench.records.training import Control, Floors, Recipe, Trained
+from fambench.records.training import Floors, Recipe, Trained
+from fambench.records.variant import Variant
 
-FORMAT_VERSION = 1
-BASELINE = "none"
+FORMAT_VERSION = 2
 Result = Checked | Counted | TimingGroup | SiteTimings | Ceilings | Floors | Trained
-Kind = Literal[
-    "check",
-    "audit",
-    "count-block",
-    "count-network",
-    "ceilings",
-    "time-blocks",
-    "time-network",
-    "time-sites",
-    "floors",
-    "train",
-]
 SomeResult = TypeVar("SomeResult", bound=Result)
 NOT_MEASURED = Absence(status="missing", reason="Not measured yet. Run the same command again.")
 
@@ -54,55 +43,53 @@ class Environment(Record):
 
     @property
     def hardware(self) -> str:
-        threads = f"{self.threads} thread{'s' * (self.threads > 1)}"
+        threads = plural(self.threads, "thread")
         return self.gpu.name if self.gpu else f"{self.processor}, {threads}"
 
 
 class Outcome(Record):
     result: Annotated[Result, Field(discriminator="kind")] | None = None
-    hole: Absence | None = None
+    absence: Absence | None = None
     seconds: float = 0.0
     environment: Environment | None = None
 
     @property
-    def holes(self) -> dict[str | None, Absence]:
+    def absences(self) -> dict[str | None, Absence]:
         """The cell's own, under None, and those of variants in a timing group."""
-        holes: dict[str | None, Absence] = {None: self.hole} if self.hole else {}
+        absences: dict[str | None, Absence] = {None: self.absence} if self.absence else {}
         groups = self.result.groups if isinstance(self.result, SiteTimings) else [self.result]
         for group in groups:
-            for name, hole in group.holes.items() if isinstance(group, TimingGroup) else ():
-                if name not in holes or hole.is_failure:
-                    holes[name] = hole
-        return holes
+            for name, absence in group.absences.items() if isinstance(group, TimingGroup) else ():
+                if name not in absences or absence.is_failure:
+                    absences[name] = absence
+        return absences
 
     @property
     def failures(self) -> dict[str | None, Absence]:
-        return {name: hole for name, hole in self.holes.items() if hole.is_failure}
+        return {name: absence for name, absence in self.absences.items() if absence.is_failure}
 
 
 class Cell(Record):
     """One unit of work. Names live here and not in the outcome, so renaming reruns nothing."""
 
     key: str
-    kind: Kind
+    kind: str
     network: str | None = None
-    block: str | None = None
+    variant: Variant | None = None
     shape: Shape | None = None
     workload: Workload | None = None
     recipe: Recipe | None = None
-    control: Control | None = None
     seed: int | None = None
     fold: int | None = None
     outcome: Outcome | None = None
 
     @property
-    def hole(self) -> Absence | None:
-        return self.outcome.hole if self.outcome else NOT_MEASURED
+    def absence(self) -> Absence | None:
+        return self.outcome.absence if self.outcome else NOT_MEASURED
 
     @property
-    def row(self) -> str:
-        """The name of a training cell's row: its block, with its control if it has one."""
-        return f"{self.block} + {self.control}" if self.control else str(self.block)
+    def block(self) -> str | None:
+        return self.variant.block if self.variant else None
 
     def result(self, kind: type[SomeResult]) -> SomeResult | None:
         found = self.outcome.result if self.outcome else None
@@ -114,7 +101,7 @@ class Cell(Record):
         parts = [
             self.kind,
             self.network,
-            self.block and self.row,
+            self.variant and str(self.variant),
             shape and shape_text(shape),
             work and f"{work.precision} {work.mode}",
             self.seed is not None and f"seed {self.seed}",
@@ -137,6 +124,10 @@ class Described(Record):
     # Set in a tuned run, for a block that uses no primitive with a tuned form.
     stays_plain: bool = False
 
+    @property
+    def variant(self) -> Variant:
+        return Variant(block=self.name)
+
 
 class Results(Record):
     format_version: int = FORMAT_VERSION
@@ -147,16 +138,17 @@ class Results(Record):
     blocks: list[Described]
     networks: list[Described]
     data: DataSummary | None
+    scoring: Scoring | None
     splits: list[SplitSummary]
     cells: list[Cell]
 
-    def of_kind(self, kind: Kind) -> list[Cell]:
+    def of_kind(self, kind: str) -> list[Cell]:
         return [cell for cell in self.cells if cell.kind == kind]
 
     def failures(self) -> list[tuple[str, Absence]]:
         return [
-            (f"{cell}: {variant}" if variant else str(cell), hole)
+            (f"{cell}: {variant}" if variant else str(cell), absence)
             for cell in self.cells
             if cell.outcome
-            for variant, hole in cell.outcome.failures.items()
+            for variant, absence in cell.outcome.failures.items()
         ]

@@ -9,10 +9,11 @@ from pydantic import BeforeValidator, Field
 from fambench.records.base import Backend, Precision, Record, Shape, Size
 from fambench.records.data import MAX_SIDE, Reading
 from fambench.records.timing import Mode
-from fambench.records.training import Control, Recipe
+from fambench.records.training import Recipe
+from fambench.records.variant import Control
 
 MAX_CHANNELS, MAX_BATCH, MAX_SEEDS = 16_384, 1024, 1000
-Part = Literal["count", "time", "train"]
+Part = Literal["check", "count", "time", "train"]
 
 
 def _sides(*limits: int) -> BeforeValidator:
@@ -51,6 +52,7 @@ class DataSettings(Reading):
 class CountSettings(Record):
     network_shape: ImageShape = PAPER_IMAGE_SHAPE
     network_width: Width = 1.0
+    blocks_alone: bool = True
     peers: bool = True
     audit: bool = True
 

@@ -1,8 +1,9 @@
-"""What a task asks of a network."""
+"""What a task asks of a network, and how it is scored."""
 
 from typing import Literal
 
 from fambench.records.base import Record
+from fambench.records.scores import Metric
 
 
 class Signature(Record):
@@ -14,3 +15,18 @@ class Signature(Record):
     outputs: int = 1
     is_dense: bool = True
     has_prior: bool = True
+
+
+class Scoring(Record):
+    """All that analysis and the report know of a task."""
+
+    # The first is the headline, on which verdicts rest.
+    metrics: list[Metric]
+    # Ways to score without a network, by name, with their descriptions.
+    floors: dict[str, str]
+    # The floor that a network must beat to count as trained.
+    pass_mark: str
+
+    @property
+    def headline(self) -> Metric:
+        return self.metrics[0]

@@ -8,6 +8,7 @@ from typing import Literal
 
 from fambench.errors import unknown_name
 from fambench.records.base import Absence, Backend, Precision, Record, Shape
+from fambench.records.variant import Variant
 
 SAME_MARGIN = 0.02
 DRIFT_LIMIT = WAIT_LIMIT = 0.10
@@ -17,12 +18,10 @@ STARVED_SHARE = 1.0
 MIN_ROUNDS = 6  # the fewest for which a median has a 95% interval
 Mode = Literal["inference", "forward+backward"]
 
-# Variants that are timed beside the blocks. No block's name may start with "(".
-FLOOR, RESIZE = "(floor)", "(resize)"
-
-
-def tuned_variant(block: str) -> str:
-    return f"(tuned) {block}"
+# These are timed beside the blocks, whose names may not start with "(". Programs read the minimal
+# pass from timings.csv by the name that it has here.
+MINIMAL_PASS, RESIZE = Variant(block="(floor)"), Variant(block="(resize)")
+TimedCall = Variant | str
 
 
 class Interval(Record):
@@ -70,28 +69,28 @@ class Timings(Record):
     # The share of the sampling for which our threads were ready but had no core. Linux only.
     waited_share: float | None = None
 
-    def samples(self, name: str) -> list[float]:
-        if name not in self.wall_ms:
-            raise unknown_name("variant", name, self.wall_ms)
-        return self.wall_ms[name]
+    def samples(self, name: TimedCall) -> list[float]:
+        if str(name) not in self.wall_ms:
+            raise unknown_name("variant", str(name), self.wall_ms)
+        return self.wall_ms[str(name)]
 
-    def median_ms(self, name: str) -> float:
+    def median_ms(self, name: TimedCall) -> float:
         return median(self.samples(name))
 
-    def median_event_ms(self, name: str) -> float | None:
-        return median(self.event_ms[name]) if self.event_ms else None
+    def median_event_ms(self, name: TimedCall) -> float | None:
+        return median(self.event_ms[str(name)]) if self.event_ms else None
 
-    def spread_ms(self, name: str) -> float:
+    def spread_ms(self, name: TimedCall) -> float:
         """The interquartile range."""
         low, _, high = quantiles(self.samples(name), method="inclusive")
         return high - low
 
-    def ratio(self, name: str, baseline: str) -> Ratio:
+    def ratio(self, name: TimedCall, baseline: TimedCall) -> Ratio:
         pairs = zip(self.samples(name), self.samples(baseline), strict=True)
         found = median_interval([a / b for a, b in pairs])
         return Ratio(**found.model_dump(), is_starved=self.is_starved)
 
-    def added_ms(self, name: str, baseline: str) -> Interval:
+    def added_ms(self, name: TimedCall, baseline: TimedCall) -> Interval:
         pairs = zip(self.samples(name), self.samples(baseline), strict=True)
         return median_interval([a - b for a, b in pairs])
 
@@ -128,14 +127,16 @@ class TimingGroup(Record):
     kind: Literal["timing"] = "timing"
     workload: Workload
     width: float | None = None
+    variants: list[Variant]
+    # These three are keyed by each variant's text.
     timings: Timings | None
     peak_bytes: dict[str, int] = {}
-    holes: dict[str, Absence] = {}
+    absences: dict[str, Absence] = {}
     # The shape priors of one batch, on the CPU, given lung masks.
     prior_ms: float | None = None
 
-    def has(self, *names: str) -> bool:
-        return self.timings is not None and all(name in self.timings.wall_ms for name in names)
+    def has(self, *names: TimedCall) -> bool:
+        return self.timings is not None and all(str(n) in self.timings.wall_ms for n in names)
 
 
 class SiteTimings(Record):

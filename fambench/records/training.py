@@ -5,8 +5,7 @@ from typing import Literal
 from pydantic import Field
 
 from fambench.records.base import Backend, Record
-
-Control = Literal["zero-prior", "other-prior", "prior-input"]
+from fambench.records.scores import Scores
 
 
 class Recipe(Record):
@@ -26,53 +25,11 @@ class Recipe(Record):
     threads: int = Field(default=1, ge=1, le=256)
 
 
-class Confusion(Record):
-    """Pixels, summed over some slices."""
-
-    slices: int = 0
-    tp: int = 0
-    fp: int = 0
-    fn: int = 0
-
-    def __add__(self, other: "Confusion") -> "Confusion":
-        return Confusion(**{key: value + vars(other)[key] for key, value in vars(self).items()})
-
-    @property
-    def has_lesion(self) -> bool:
-        return self.tp + self.fn > 0
-
-    @property
-    def dice(self) -> float:
-        return 2 * self.tp / (2 * self.tp + self.fp + self.fn)
-
-
-class Scores(Record):
-    """Held-out results, in a form that adds up over folds."""
-
-    # Patients are numbered; where there are no ids, everything is patient 0.
-    patients: dict[int, Confusion]
-    lesion_slices: int
-    lesion_slice_dice_sum: float
-    clean_slices_left_clean: int
-
-    def __add__(self, other: "Scores") -> "Scores":
-        numbers, none = sorted({*self.patients, *other.patients}), Confusion()
-        return Scores(
-            patients={n: self.patients.get(n, none) + other.patients.get(n, none) for n in numbers},
-            lesion_slices=self.lesion_slices + other.lesion_slices,
-            lesion_slice_dice_sum=self.lesion_slice_dice_sum + other.lesion_slice_dice_sum,
-            clean_slices_left_clean=self.clean_slices_left_clean + other.clean_slices_left_clean,
-        )
-
-    @property
-    def pooled(self) -> Confusion:
-        return sum(self.patients.values(), Confusion())
-
-
 class Floors(Record):
     kind: Literal["floors"] = "floors"
     scores: dict[str, Scores]
-    intensity_threshold: int
+    # What was fitted on the training data, such as a grey level.
+    fitted: dict[str, float] = {}
 
 
 class SiteState(Record):
@@ -83,7 +40,7 @@ class SiteState(Record):
     gate_is_dead: bool | None = None
     # Among slices whose full-size prior is not empty.
     empty_prior_share: float | None = None
-    # Pearson's r between the block's spatial map and the lesion mask.
+    # Pearson's r between the block's spatial map and the label.
     map_correlation: float | None = None
 
 

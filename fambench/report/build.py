@@ -5,16 +5,23 @@ import warnings
 
 from fambench.analysis.findings import Findings
 from fambench.analysis.leaderboard import Leaderboard, leaderboard
-from fambench.analysis.rows import all_rows
-from fambench.analysis.rows.fields import Row
+from fambench.analysis.paper.judging import standard
 from fambench.records.results import Results
-from fambench.report import count_tables, labels, summary_tables, time_tables, training_tables
-from fambench.report.cases import ReadArrays, case_pictures
-from fambench.report.charts import Looks, convergence_chart, pareto_chart
+from fambench.report import labels
 from fambench.report.document import Document, Picture, Section, Table
-from fambench.report.formats import csv_text, latex, markdown
-from fambench.report.html import html
-from fambench.report.method import method_section
+from fambench.report.exports import all_rows
+from fambench.report.formats.csv import csv_text
+from fambench.report.formats.html import html
+from fambench.report.formats.latex import latex
+from fambench.report.formats.markdown import markdown
+from fambench.report.sections import accuracy as training_tables
+from fambench.report.sections import answer as summary_tables
+from fambench.report.sections import counts as count_tables
+from fambench.report.sections import paper as paper_tables
+from fambench.report.sections import times as time_tables
+from fambench.report.sections.cases import ReadArrays, case_pictures
+from fambench.report.sections.charts import Looks, convergence_chart, pareto_chart
+from fambench.report.sections.method import method_section
 from fambench.report.style import looks_for, styled
 
 DPI = 150
@@ -28,7 +35,7 @@ def report_files(results: Results, read_arrays: ReadArrays) -> dict[str, bytes]:
     with styled():
         cases = case_pictures(findings, read_arrays)
         is_real = bool(findings.data and not findings.data.synthetic)
-        document = _document(findings, rows, [] if is_real else cases, is_real and bool(cases))
+        document = _document(findings, [] if is_real else cases, is_real and bool(cases))
         files = document_files(document)
         if is_real and cases:
             warning = "These are pictures of real patients. Check the data's terms before sharing."
@@ -66,22 +73,23 @@ def picture_bytes(picture: Picture, kind: str) -> bytes:
     return content.getvalue()
 
 
-def _document(
-    findings: Findings, rows: dict[str, list[Row]], cases: list[Picture], has_cases_page: bool
-) -> Document:
-    looks, board = looks_for([*findings.blocks, *findings.trained_names]), leaderboard(findings)
+def _document(findings: Findings, cases: list[Picture], has_cases_page: bool) -> Document:
+    looks, board = (
+        looks_for(map(str, [*findings.blocks, *findings.trained_variants])),
+        leaderboard(findings),
+    )
     counted = count_tables.subjects(findings)
     alone = [subject for subject in counted if subject[0] is None]
     has_table2 = findings.block_counts or findings.block_timing
     sections = [
         _answer(findings, board, looks),
         Section("The paper's claims").add(
-            summary_tables.claims_table(findings) if findings.standard("fam") else None
+            paper_tables.claims_table(findings) if standard(findings, "fam").block else None
         ),
         Section("Tables 2 and 3").add(
-            summary_tables.table2(findings, rows["table2"]) if has_table2 else None,
+            paper_tables.table2(findings) if has_table2 else None,
             count_tables.totals_table(findings, alone),
-            summary_tables.table3(findings, rows["table3"]),
+            paper_tables.table3(findings),
             training_tables.floors_table(findings),
         ),
         Section("Accuracy").add(
@@ -92,10 +100,10 @@ def _document(
             training_tables.empty_priors_table(findings),
         ),
         Section("Time and memory").add(
-            time_tables.block_time_table(findings, rows["table2"]),
-            time_tables.ceilings_table(findings, rows["table2"]),
+            time_tables.block_time_table(findings),
+            time_tables.ceilings_table(findings),
             time_tables.added_time_table(findings),
-            time_tables.all_timings_table(rows["timings"]),
+            time_tables.all_timings_table(findings),
         ),
         Section("Counts").add(
             count_tables.added_table(findings),
@@ -105,7 +113,7 @@ def _document(
             count_tables.sites_table(findings),
         ),
         Section("Audit of the paper").add(
-            count_tables.table2_audit(findings), count_tables.table3_audit(findings)
+            paper_tables.table2_audit(findings), paper_tables.table3_audit(findings)
         ),
         Section("Figures").add(
             convergence_chart(findings, looks),

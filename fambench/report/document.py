@@ -74,7 +74,7 @@ class Section:
         """Leaves out what has nothing to show."""
         for part in parts:
             if isinstance(part, Table):
-                self.parts += [part.without_empty_columns()] * bool(part.rows)
+                self.parts += [part.without_empty_columns()] if part.rows else []
             elif part:
                 self.parts.append(part)
         return self

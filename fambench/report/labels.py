@@ -5,7 +5,8 @@ from collections.abc import Iterable
 from fambench.analysis.findings import Findings
 from fambench.analysis.latency import was_busy
 from fambench.analysis.leaderboard import Leaderboard
-from fambench.records.base import shape_text
+from fambench.records.base import plural, shape_text
+from fambench.records.counts import Counted
 from fambench.records.results import Cell
 from fambench.records.timing import TimingGroup
 
@@ -23,7 +24,7 @@ def width_text(widths: Iterable[float | None]) -> str:
 
 
 def count_scale(findings: Findings) -> str:
-    counted = filter(None, (findings.counted(*key) for key in findings.network_counts))
+    counted = filter(None, (cell.result(Counted) for cell in findings.network_counts.values()))
     widths = width_text(each.width for each in counted)
     return f"{widths}, {shape_text(findings.suite.count.network_shape)}"
 
@@ -39,8 +40,9 @@ def timing_setup(findings: Findings, *cells: Cell | None) -> str:
     options["TF32"] = environment.tf32
     chosen = [name for name, is_on in options.items() if is_on]
     hardware = " and ".join(findings.hardware_of(filter(None, cells)))
-    caveat = " (busy with other work, so these may be far off)" * was_busy(cells)
-    return ", ".join([work.mode, work.precision, work.backend, *chosen, hardware + caveat])
+    if was_busy(cells):
+        hardware += " (busy with other work, so these may be far off)"
+    return ", ".join([work.mode, work.precision, work.backend, *chosen, hardware])
 
 
 def network_time_scale(findings: Findings) -> str:
@@ -59,10 +61,10 @@ def train_scale(findings: Findings) -> str:
     return f"{findings.data_label}, {widths}, {shape_text(findings.data.size)}"
 
 
-def dsc_detail(findings: Findings) -> str:
+def score_detail(findings: Findings) -> str:
     if not findings.data:
         return ""
-    return f"{findings.dsc_kind}; {train_scale(findings)}; {findings.data.lung_masks} lung masks"
+    return f"{findings.score_kind}; {train_scale(findings)}; {findings.data.lung_masks} lung masks"
 
 
 def split_text(findings: Findings) -> str:
@@ -87,11 +89,9 @@ def scale_sentence(findings: Findings) -> str:
         sentences.append(BUSY)
     if findings.data:
         seeds = findings.suite.train.seeds
-        sentences.append(
-            f"Trained on {train_scale(findings)}, with {seeds} seed{'s' * (seeds > 1)}."
-        )
+        sentences.append(f"Trained on {train_scale(findings)}, with {plural(seeds, 'seed')}.")
         sentences.append(f"Lung masks are {findings.data.lung_masks}. {split_text(findings)}")
-    if plain := [name for name, block in findings.blocks.items() if block.stays_plain]:
+    if plain := [block.name for block in findings.blocks.values() if block.stays_plain]:
         sentences.append(f"These have no tuned form, and ran plain: {', '.join(plain)}.")
     cells = findings.results.cells
     if waiting := sum(cell.outcome is None for cell in cells):
@@ -111,6 +111,6 @@ def answer_sentence(findings: Findings, board: Leaderboard) -> str | None:
     groups: dict[str, list[str]] = {}
     for entry in board.entries:
         phrase = phrases.get(entry.gain.verdict) or f"No verdict ({entry.gain.reason})"
-        groups.setdefault(phrase, []).append(entry.block)
+        groups.setdefault(phrase, []).append(str(entry.block))
     found = " ".join(f"{phrase}: {', '.join(blocks)}." for phrase, blocks in groups.items())
-    return f"DSC, at this run's scale. {found}"
+    return f"{findings.metric.title}, at this run's scale. {found}"

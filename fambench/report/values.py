@@ -3,8 +3,10 @@
 from math import floor, log10
 
 from fambench.analysis.differences import Difference
+from fambench.analysis.standing import Standing
 from fambench.records.base import Absence
 from fambench.records.timing import Interval, Ratio
+from fambench.records.variant import Variant
 from fambench.report.document import ABSENT, Value
 
 
@@ -12,12 +14,16 @@ def text(words: object) -> Value:
     return ABSENT if words is None else Value(str(words))
 
 
-def block(name: str) -> Value:
-    return Value(name, block=name)
+def block(name: Variant | str) -> Value:
+    return Value(str(name), block=str(name))
 
 
 def status(word: str | None) -> Value:
     return Value(word, tone=word) if word else ABSENT
+
+
+def unless_ok(standing: Standing) -> Value:
+    return ABSENT if standing.status == "ok" else status(standing.status)
 
 
 def number(
@@ -58,18 +64,8 @@ def ratio(found: Ratio | None) -> Value:
     return Value(words, found.value, found.verdict)
 
 
-def row_ratio(row: dict) -> Value:
-    if row["latency_ratio"] is None:
-        return ABSENT
-    return ratio(
-        Ratio(
-            value=row["latency_ratio"], low=row["latency_ratio_low"], high=row["latency_ratio_high"]
-        )
-    )
-
-
 def gain(found: Difference) -> Value:
-    """In DSC points."""
+    """In points."""
     if found.value is None:
         return ABSENT
     bounds = (

@@ -4,14 +4,14 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from fambench.execution.progress import duration_text
-from fambench.runs.runner import PlannedRun
+from fambench.runs.plan import PlannedRun
 from fambench.storage.store import Store
 
 
 def describe_plan(run: PlannedRun, store: Store) -> Iterator[str]:
     damaged: list[str] = []
     pending = run.pending(store, damaged.append)
-    costs = {job.cell.key: job.estimate() for job in pending}
+    costs = {job.cell.key: job.forecast() for job in pending}
     yield from damaged
     for job in run.jobs:
         cost = costs.get(job.cell.key)
@@ -28,7 +28,7 @@ def describe_plan(run: PlannedRun, store: Store) -> Iterator[str]:
     seconds: defaultdict[str, float] = defaultdict(float)
     for job in pending:
         seconds[job.phase] += wall[job.cell.key]
-    memory = max(job.estimate().memory_bytes * workers[job.phase] for job in pending)
+    memory = max(job.forecast().memory_bytes * workers[job.phase] for job in pending)
     disk = sum(cost.disk_bytes for cost in costs.values())
     disk += workers.get("train", 0) * max(cost.checkpoint_bytes for cost in costs.values())
     if run.suite.train.save_weights:  # a checkpoint holds the weights and Adam's two moments

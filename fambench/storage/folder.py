@@ -1,6 +1,7 @@
 """A run folder: its store, its saved results, and the lock that keeps it to one run."""
 
 import json
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -59,7 +60,7 @@ class RunFolder(OutputFolder):
         if not (lost and saved.is_file()):
             return results
         with suppress(InputError):
-            kept = {c.key: c.outcome for c in read_results(saved).cells if not c.hole}
+            kept = {c.key: c.outcome for c in read_results(saved).cells if not c.absence}
             cells = [
                 c.model_copy(update={"outcome": kept.get(c.key)}) if c.key in lost else c
                 for c in results.cells
@@ -101,3 +102,21 @@ class RunFolder(OutputFolder):
         if earlier.exists():
             self.store.put_aside(earlier)
         write_atomically(self.store.plan_path, plan.model_dump_json().encode())
+
+
+def upgrade_notice(folder: RunFolder, plan: Results) -> str | None:
+    """Which finished cells of an earlier version this plan measures again."""
+    if not folder.holds_a_run:
+        return None
+    with suppress(InputError):
+        earlier = folder.load()
+        done = {str(cell): cell.key for cell in earlier.cells if not cell.absence}
+        again = Counter(c.kind for c in plan.cells if done.get(str(c), c.key) != c.key)
+        if again and earlier.fambench_version != plan.fambench_version:
+            kinds = ", ".join(f"{count} {kind}" for kind, count in again.items())
+            return (
+                f"This folder was made by fambench {earlier.fambench_version}, whose code differs. "
+                f"These cells will be measured again: {kinds}. The old records stay in store/, "
+                "and the old results.json in store/history/."
+            )
+    return None

@@ -15,6 +15,7 @@ from fambench.errors import InputError
 from fambench.records.keys import key_of, source_version
 from fambench.records.results import FORMAT_VERSION, Outcome, Results
 from fambench.storage.atomic import PARTIAL_SUFFIX, write_atomically
+from fambench.storage.migrations import migrated_outcome, migrated_results
 
 MAX_RESULTS_BYTES = 2**30
 ABANDONED_AFTER_SECONDS = 3600
@@ -60,7 +61,8 @@ class Store:
         try:
             stored = read_versioned(path)
             if stored["checksum"] == key_of(key, stored["outcome"]):
-                return Outcome.model_validate(stored["outcome"])
+                outcome = migrated_outcome(stored["outcome"], stored["format_version"])
+                return Outcome.model_validate(outcome)
         except InputError:
             raise
         except (ValueError, KeyError):
@@ -110,10 +112,10 @@ def read_versioned(path: Path) -> dict[str, Any]:
 
 def read_results(path: Path) -> Results:
     try:
-        return Results.model_validate(read_versioned(path))
+        return Results.model_validate(migrated_results(read_versioned(path)))
     except InputError:
         raise
-    except (ValueError, KeyError) as error:
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise InputError(
             f"{path} is damaged, or is not fambench's: {str(error).splitlines()[0]}. Run the "
             "command that made the folder again; finished cells are kept."

@@ -29,12 +29,12 @@ def measure_ceilings(device: torch.device, seconds: float) -> Ceilings:
     )
 
 
-def floor_call(features: Tensor, mode: Mode) -> Call:
+def minimal_pass(features: Tensor, mode: Mode) -> Call:
     """The least that any block which pools and then gates must do: read twice, write once.
 
     Backward reads the features and the incoming gradient for the gate's, then scales the latter.
     """
     if mode == "inference":
         return lambda: (features.sum(), features * 2)
-    forward, incoming = floor_call(features, "inference"), torch.ones_like(features)
+    forward, incoming = minimal_pass(features, "inference"), torch.ones_like(features)
     return lambda: (forward(), features.sum(), incoming.sum(), incoming * 2)

@@ -28,9 +28,25 @@ def time_calls(
     cuda_graph: bool = False,
     after_round: Callable[[], None] = lambda: None,
 ) -> Timings:
-    """Sample until each call's ratio to the first is known within 1%, or `seconds` are spent.
+    """Time several calls against each other, in interleaved rounds.
 
-    Slow calls overrun `seconds`: there are always two warm-up rounds and six measured ones.
+    Sampling ends when each call's ratio to the first is known within 1%, or `seconds` are spent.
+    Slow calls overrun that: there are always two warm-up rounds and six measured ones.
+
+    Args:
+        calls: Functions without arguments, by name.
+        seconds: The budget for all of them together.
+        device: Where their work runs. A GPU is synchronized around each sample.
+        cold_cache: Whether to flush a GPU's L2 cache before each sample.
+        cuda_graph: Whether to time the replay of each call's CUDA graph.
+        after_round: Called after each round.
+
+    Returns:
+        The samples, with `median_ms(name)` and `ratio(name, baseline)`.
+
+    Example:
+        >>> timings = time_calls({"sum": x.sum, "max": x.max}, seconds=0.2, device="cpu")
+        >>> timings.ratio("max", "sum").verdict
     """
     if not calls or not 0 < seconds < math.inf:
         raise InputError("time_calls needs at least one call, and a positive number of seconds.")

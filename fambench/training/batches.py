@@ -9,7 +9,8 @@ from torch import Tensor
 
 from fambench.data.prepared import LESION_BIT, PreparedData
 from fambench.data.splits import Split
-from fambench.records.training import Control
+from fambench.records.variant import Control
+from fambench.tasks.task import Batch
 from fambench.training.sampler import other_slices
 
 MAX_GPU_SHARE = 0.25
@@ -39,12 +40,12 @@ class Batches:
     def at_home(self, array: np.ndarray) -> Tensor:
         return torch.from_numpy(array).to(self.home)
 
-    def __getitem__(self, indices: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    def __getitem__(self, indices: Tensor) -> Batch:
         """Images, priors and lesion masks, each N x 1 x H x W in [0, 1]."""
         image = self._fetch(self.image, indices) / 255
         prior = self._fetch(self.prior, self.prior_of[indices]).float()
         lesion = (self._fetch(self.masks, indices) & LESION_BIT).float()
-        return image, prior.zero_() if self.control == "zero-prior" else prior, lesion
+        return Batch(image, prior.zero_() if self.control == "zero-prior" else prior, lesion)
 
     def _fetch(self, plane: Tensor, indices: Tensor) -> Tensor:
         chosen = plane.index_select(0, indices)[:, None]
@@ -52,7 +53,7 @@ class Batches:
             return chosen
         return chosen.pin_memory().to(self.device, non_blocking=True)  # pinned, so as not to wait
 
-    def in_chunks(self, indices: np.ndarray) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
+    def in_chunks(self, indices: np.ndarray) -> Iterator[Batch]:
         for chunk in self.at_home(indices).split(chunk_length(self.image.shape)):
             yield self[chunk]
 

@@ -1,7 +1,8 @@
 """Testing a trained network, and keeping the arrays that its pictures need."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 import torch
@@ -9,9 +10,10 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from fambench.networks.sites import SegmentationNetwork
+from fambench.records.scores import Scores
 from fambench.records.training import SiteState
+from fambench.tasks.task import Task
 from fambench.training.batches import Batches
-from fambench.training.metrics import pixel_counts
 from fambench.training.probes import SiteProbe
 
 PICTURED_SLICES = 4
@@ -20,35 +22,47 @@ MAX_PICTURED_MAP_SIDE = 128
 
 @dataclass(frozen=True)
 class Evaluation:
-    counts: np.ndarray
+    scores: Scores
     is_finite: bool
+    is_constant: bool
     sites: dict[str, SiteState]
     arrays: dict[str, np.ndarray]
+
+    @property
+    def outcome(self) -> Literal["trained", "diverged", "collapsed"]:
+        if not self.is_finite:
+            return "diverged"
+        return "collapsed" if self.is_constant else "trained"
 
 
 @torch.no_grad()
 def evaluate(
     model: SegmentationNetwork,
+    task: Task,
     batches: Batches,
     test: np.ndarray,
-    positive: np.ndarray,
     after_batch: Callable[[], None],
 ) -> Evaluation:
-    """A pixel is lesion where its logit is above 0: the test set chooses no threshold."""
     model.eval()
     probes = {name: SiteProbe(site) for name, site in model.sites().items() if site.block}
-    counts, is_finite = [], True
-    for image, prior, lesion in batches.in_chunks(test):
-        logits = model(image, prior)
-        is_finite &= bool(logits.isfinite().all())
-        counts.append(pixel_counts(_array(logits > 0), _array(lesion > 0)))
-        for probe in probes.values():
-            probe.after_batch(prior, model.pad(lesion))
-        after_batch()
+    finite, labels = [], set[int]()
+
+    def predictions() -> Iterator[np.ndarray]:
+        for batch in batches.in_chunks(test):
+            logits = model(batch.image, batch.prior)
+            finite.append(bool(logits.isfinite().all()))
+            for probe in probes.values():
+                probe.after_batch(batch.prior, model.pad(batch.target))
+            after_batch()
+            predicted = task.predict(logits)
+            labels.update((predicted.min(), predicted.max()))
+            yield from predicted
+
+    scores = task.score(test, predictions())
     sites = {name: probe.state() for name, probe in probes.items()}
 
     # Evenly spaced among the slices with a lesion, whatever their scores.
-    with_lesion = test[positive[test]]
+    with_lesion = test[task.data.positive[test]]
     places = np.unique(np.linspace(0, len(with_lesion) - 1, PICTURED_SLICES + 2)[1:-1].astype(int))
     image, prior, lesion = batches[batches.at_home(with_lesion[places])]
     arrays = {
@@ -59,7 +73,7 @@ def evaluate(
     for number, probe in enumerate(probes.values(), 1):
         if probe.last_map is not None:
             arrays[f"map/{number}"] = _pictured_map(probe.last_map, model.pad(image), image)
-    return Evaluation(np.concatenate(counts), is_finite, sites, arrays)
+    return Evaluation(scores, all(finite), len(labels) == 1, sites, arrays)
 
 
 def _pictured_map(maps: Tensor, padded: Tensor, image: Tensor) -> np.ndarray:

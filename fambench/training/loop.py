@@ -5,11 +5,11 @@ from time import perf_counter
 from typing import Protocol
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
 from fambench.backends.cuda.graphs import as_graph
 from fambench.records.training import Recipe
+from fambench.tasks.task import Task
 from fambench.training.batches import Batches
 from fambench.training.checkpoint import TrainingState
 
@@ -41,7 +41,12 @@ def mixed_precision(recipe: Recipe, device: torch.device) -> AbstractContextMana
 
 
 def optimise(
-    model: nn.Module, batches: Batches, order: Tensor, recipe: Recipe, checkpoints: Checkpoints
+    model: nn.Module,
+    task: Task,
+    batches: Batches,
+    order: Tensor,
+    recipe: Recipe,
+    checkpoints: Checkpoints,
 ) -> TrainingState:
     """Take the recipe's steps, or stop soon after the loss is no longer finite."""
     device = batches.device
@@ -51,11 +56,11 @@ def optimise(
     state = TrainingState(model.train(), optimiser, torch.zeros(recipe.steps, device=device))
 
     def step() -> Tensor:
-        image, prior, lesion = batches[indices]
+        batch = batches[indices]
         optimiser.zero_grad()
         with mixed_precision(recipe, device):
-            logits = model(image, prior)
-        loss = F.binary_cross_entropy_with_logits(logits.float(), lesion)
+            logits = model(batch.image, batch.prior)
+        loss = task.loss(logits.float(), batch)
         loss.backward()
         optimiser.step()
         return loss.detach()

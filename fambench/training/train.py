@@ -10,18 +10,18 @@ from torch import Tensor, nn
 
 from fambench.attention.spec import BlockSpec
 from fambench.backends.switch import use_backend
-from fambench.data.prepared import PreparedData
 from fambench.data.splits import Split
 from fambench.errors import NotApplicableError
 from fambench.networks.build import build_network
 from fambench.networks.sites import SegmentationNetwork
 from fambench.networks.spec import NetworkSpec
 from fambench.networks.weights import steady_start
-from fambench.records.training import Control, Recipe, Trained
+from fambench.records.training import Recipe, Trained
+from fambench.records.variant import Control
+from fambench.tasks.task import Task
 from fambench.training.batches import Batches, home_for
 from fambench.training.evaluation import evaluate
 from fambench.training.loop import Checkpoints, mixed_precision, optimise
-from fambench.training.metrics import lesion_log_odds, score
 from fambench.training.sampler import slice_order
 
 CURVE_POINTS = 100
@@ -33,7 +33,7 @@ class Experiment:
     network: NetworkSpec
     block: BlockSpec
     recipe: Recipe
-    data: PreparedData
+    task: Task
     split: Split
     seed: int
     control: Control | None = None
@@ -56,7 +56,7 @@ def starting_model(experiment: Experiment) -> SegmentationNetwork:
     if model.backbone.untrainable_because:
         raise NotApplicableError(model.backbone.untrainable_because)
     if recipe.recipe == "steady" and experiment.network.is_built_in:
-        steady_start(model.backbone, lesion_log_odds(experiment.data, experiment.split.train))
+        steady_start(model.backbone, experiment.task.head_bias(experiment.split.train))
     if experiment.control == "prior-input":
         model.add_prior_channel()
     _seed_everything(experiment.seed)
@@ -64,7 +64,8 @@ def starting_model(experiment: Experiment) -> SegmentationNetwork:
 
 
 def train(experiment: Experiment, device: torch.device, checkpoints: Checkpoints) -> Finished:
-    recipe, data, split = experiment.recipe, experiment.data, experiment.split
+    recipe, task, split = experiment.recipe, experiment.task, experiment.split
+    data = task.data
     model = starting_model(experiment).to(device)
     home = home_for(data, device, recipe.cuda_graph)
     batches = Batches(data, split, device, experiment.control, home)
@@ -78,7 +79,7 @@ def train(experiment: Experiment, device: torch.device, checkpoints: Checkpoints
         model = use_backend(model, recipe.backend)
     drawn = slice_order(split.train, data.positive, experiment.seed, recipe.steps * recipe.batch)
     order = batches.at_home(drawn).view(recipe.steps, recipe.batch)
-    state = optimise(model, batches, order, recipe, checkpoints)
+    state = optimise(model, task, batches, order, recipe, checkpoints)
     losses = state.losses.cpu().numpy()
     curve = _curve(losses)
     if not np.isfinite(losses).all():
@@ -91,15 +92,12 @@ def train(experiment: Experiment, device: torch.device, checkpoints: Checkpoints
     with mixed_precision(recipe, device):
         if recipe.recipe == "steady":
             _recalibrate(model, batches, order[-RECALIBRATION_BATCHES:])
-        tested = evaluate(model, batches, split.test, data.positive, checkpoints.progress)
-    scores = score(tested.counts, data.patient[split.test])
-    predicted = scores.pooled.tp + scores.pooled.fp
-    is_constant = predicted in (0, len(split.test) * batches.image[0].numel())
+        tested = evaluate(model, task, batches, split.test, checkpoints.progress)
     record = Trained(
         recipe=recipe,
-        outcome="diverged" if not tested.is_finite else "collapsed" if is_constant else "trained",
+        outcome=tested.outcome,
         seconds=state.seconds,
-        scores=scores if tested.is_finite else None,
+        scores=tested.scores if tested.is_finite else None,
         sites=tested.sites,
         **curve,
     )

@@ -3,19 +3,31 @@
 import numpy as np
 import pytest
 
-from fambench.analysis import paper
-from fambench.analysis.audit import contradictions
-from fambench.analysis.claims import claims
 from fambench.analysis.convergence import convergence
 from fambench.analysis.findings import Findings
 from fambench.analysis.latency import site_estimate
 from fambench.analysis.leaderboard import leaderboard, pareto_front
-from fambench.analysis.rows.tables import leaderboard_rows, table3_row
+from fambench.analysis.paper import printed as paper
+from fambench.analysis.paper.audit import contradictions
+from fambench.analysis.paper.claims import claims
 from fambench.records.results import Gpu
 from fambench.records.timing import RESIZE, SiteTimings, TimingGroup, Timings, Workload
 from fambench.records.training import Recipe
 from fambench.report.build import report_files
-from tests.made_up import MACHINE, SHAPE, cell, count_cell, run_of, time_cell, train_cells
+from fambench.report.exports.tables import leaderboard_rows, table3_row
+from tests.made_up import (
+    CBAM,
+    FAM,
+    MACHINE,
+    NONE,
+    SE,
+    SHAPE,
+    cell,
+    count_cell,
+    run_of,
+    time_cell,
+    train_cells,
+)
 
 GPU = MACHINE.model_copy(
     update={
@@ -46,7 +58,7 @@ def compared(block_dices, **run):
     ],
 )
 def test_verdicts(block, verdict):
-    gain = compared(block).gain("fam")
+    gain = compared(block).gain(FAM)
     assert gain.verdict == verdict
     assert gain.value == pytest.approx(block.mean() - dices(0.6).mean(), abs=1e-4)
 
@@ -61,7 +73,7 @@ def test_verdicts(block, verdict):
     ],
 )
 def test_too_little_evidence_gives_no_verdict(block, patients, reason):
-    gain = compared(block, patients=patients).gain("fam")
+    gain = compared(block, patients=patients).gain(FAM)
     assert (gain.verdict, gain.reason, gain.estimate) == ("no verdict", reason, None)
 
 
@@ -73,7 +85,7 @@ def test_one_bad_or_missing_seed_marks_the_row_and_keeps_it_out_of_the_ranking()
         (good[2].model_copy(update={"outcome": None}), "missing"),
     ):
         findings = Findings(run_of([*bare, *good[:2], last]))
-        row = table3_row(findings, "unet", "fam")
+        row = table3_row(findings, "unet", FAM)
         assert (row["status"], row["dsc_gain"], row["latency_ms"]) == (status, None, None)
         assert (row["dsc"] is None) == (status == "missing")  # not that of the other two seeds
         assert "Not in this run: count, time" in row["reason"]
@@ -87,7 +99,7 @@ def test_a_block_that_fails_in_one_network_is_not_ranked_on_the_others():
             cells += train_cells(block, dices(dice), network)
     board = leaderboard(Findings(run_of(cells)))
     se, fam = board.entries
-    assert (se.block, se.gain.verdict, board.front) == ("se", "better", {"none", "se"})
+    assert (se.block, se.gain.verdict, board.front) == (SE, "better", {NONE, SE})
     assert (fam.gain.verdict, fam.gain.reason) == ("no verdict", "not ok in fcn")
 
 
@@ -96,17 +108,19 @@ def test_convergence_by_hand():
     fast = train_cells("fam", dices(0.6, 1), losses=[0.8, 0.4, 0.2, 0.2])
     slow = train_cells("se", dices(0.6, 1), losses=[0.9, 0.8, 0.7, 0.6])
     rows = Findings(run_of([*bare, *fast, *slow])).trained
-    found = convergence(rows["unet", "fam"], rows["unet", "none"])
+    found = convergence(rows["unet", FAM], rows["unet", NONE])
     assert (found.steps_to_baseline, found.seconds_to_baseline) == (20, 3)
     assert (found.mean_loss, found.final_loss) == pytest.approx((0.4, 0.2))
-    assert convergence(rows["unet", "se"], rows["unet", "none"]).steps_to_baseline is None
+    assert convergence(rows["unet", SE], rows["unet", NONE]).steps_to_baseline is None
 
 
 def test_a_site_estimate_sums_sites_and_resizes_once_for_each_size():
     def group(shape, ms):
-        wall = {"fam": [ms] * 6, RESIZE: [0.5] * 6}
+        wall = {"fam": [ms] * 6, str(RESIZE): [0.5] * 6}
         return TimingGroup(
-            workload=Workload(shape=shape), timings=Timings(device="cpu", wall_ms=wall)
+            workload=Workload(shape=shape),
+            variants=[FAM],
+            timings=Timings(device="cpu", wall_ms=wall),
         )
 
     a, b, c = (1, 8, 4, 4), (1, 16, 4, 4), (1, 8, 2, 2)
@@ -115,7 +129,7 @@ def test_a_site_estimate_sums_sites_and_resizes_once_for_each_size():
         groups=[group(a, 1), group(b, 10), group(c, 100)],
         prior_ms=9,
     )
-    assert [site_estimate(sites, "net", "fam", takes).value for takes in (False, True)] == [
+    assert [site_estimate(sites, "net", FAM, takes).value for takes in (False, True)] == [
         112,
         113,
     ]
@@ -136,9 +150,9 @@ def test_the_leaderboard_charges_the_prior_and_marks_the_front():
         for e in board.entries
     ]
     assert summary == [
-        ("fam", 132, 2640, 23, True),
-        ("se", 32, 640, 1, True),
-        ("cbam", 131, 2620, 30, False),
+        (FAM, 132, 2640, 23, True),
+        (SE, 32, 640, 1, True),
+        (CBAM, 131, 2620, 30, False),
     ]
     assert pareto_front({"none": (0, 0), "a": (1, -1), "b": (-1, 0)}) == {"b"}
 
@@ -146,7 +160,7 @@ def test_the_leaderboard_charges_the_prior_and_marks_the_front():
 @pytest.mark.parametrize(("noise", "added_ms"), [(0, 2), (0.3, 1.5)])
 def test_the_leaderboard_prefers_the_estimate_to_a_difference_lost_in_noise(noise, added_ms):
     workload, timings = Workload(shape=SHAPE), Timings(device="cpu", wall_ms={"se": [1.5] * 6})
-    groups = [TimingGroup(workload=workload, timings=timings)]
+    groups = [TimingGroup(workload=workload, variants=[SE], timings=timings)]
     sites = SiteTimings(site_shapes={"unet": [SHAPE]}, groups=groups, prior_ms=3)
     cells = [
         time_cell({"none": 100, "se": 102}, noise),
@@ -158,7 +172,7 @@ def test_the_leaderboard_prefers_the_estimate_to_a_difference_lost_in_noise(nois
 
 def test_an_estimate_is_labelled_with_its_own_mode():
     workload, timings = Workload(shape=SHAPE), Timings(device="cpu", wall_ms={"se": [1.5] * 6})
-    groups = [TimingGroup(workload=workload, timings=timings)]
+    groups = [TimingGroup(workload=workload, variants=[SE], timings=timings)]
     sites = SiteTimings(site_shapes={"unet": [SHAPE]}, groups=groups, prior_ms=3)
     whole = time_cell({"none": 100, "se": 102}, 0.3, mode="forward+backward")
     run = run_of([whole, cell("time-sites", sites, workload=workload)])
@@ -175,7 +189,7 @@ def test_every_machine_is_named_and_seconds_are_not_compared_across_them():
     cells += [*train_cells("none", dices(0.6)), *train_cells("fam", dices(0.7), environment=other)]
     findings = Findings(run_of(cells))
     assert findings.timing_hardware == "Other, 2 threads and Test, 2 threads"
-    row = table3_row(findings, "unet", "fam")
+    row = table3_row(findings, "unet", FAM)
     assert (row["time_hardware"], row["train_hardware"]) == ("Test, 2 threads", "Other, 2 threads")
     assert (row["steps_to_baseline"], row["seconds_to_baseline"]) == (30, None)
 
@@ -235,3 +249,17 @@ def test_printed_parameter_cells_that_cannot_all_be_right():
     assert [flagged(network) for network in paper.SITE_LAYOUTS] == [["fam"]] * 3 + [
         ["se", "cbam", "fam"]
     ] * 3
+
+
+def test_a_starved_timing_is_unresolved_on_the_page_as_in_the_csv():
+    timed = time_cell({"none": 100, "se": 150})
+    group = timed.outcome.result
+    starved = group.model_copy(
+        update={"timings": group.timings.model_copy(update={"waited_share": 2})}
+    )
+    files = report_files(
+        run_of([cell("time-network", starved, network="unet", workload=group.workload)]),
+        lambda _: None,
+    )
+    for name in ("report.md", "timings.csv"):
+        assert b"unresolved" in files[name] and b"slower" not in files[name]

@@ -8,9 +8,9 @@ from torch.testing import assert_close
 
 from fambench import BlockSpec, count_ops
 from fambench.attention.spec import timm_names
+from fambench.checking.check import GENERAL_TRIALS, check_block
+from fambench.checking.subjects import block_inputs
 from fambench.records.checks import Trial
-from fambench.runs.check import GENERAL_CASES, check_block
-from fambench.runs.subjects import block_inputs
 
 BUILT_IN = [name for name in BlockSpec.built_in if name != "none"]
 
@@ -27,7 +27,7 @@ def randomised(name, channels):
 def test_passes_the_check_and_has_a_rule_for_every_operator(name):
     spec = BlockSpec.parse(name)
     narrowed = Trial(shape=(1, 4, 2, 2), training=True, narrowed=True)
-    assert check_block(spec, [*GENERAL_CASES, narrowed]).findings == []
+    assert check_block(spec, [*GENERAL_TRIALS, narrowed]).findings == []
     block = spec.build(16)
     counts = count_ops(block, *block_inputs(block, (1, 16, 652, 752), "meta"))
     assert (counts.unknown, counts.counted_on) == ({}, "shapes")

@@ -6,10 +6,10 @@ from time import perf_counter
 
 import pytest
 import torch
+from fambench.runs.count_cells import count_network
 
 from fambench import BlockSpec, build_network
 from fambench.networks.spec import NetworkSpec
-from fambench.runs.count_cells import count_network
 from tests.counting.usual_calls import usual_counts
 
 pytestmark = pytest.mark.target

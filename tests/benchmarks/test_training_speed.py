@@ -8,6 +8,7 @@ import cv2
 import numpy as np
 import pytest
 import torch
+from fambench.training.metrics import lesion_log_odds, pixel_counts, score
 from torch import nn
 
 import fambench
@@ -17,7 +18,6 @@ from fambench.data.splits import make_splits
 from fambench.networks.weights import steady_start
 from fambench.runs.suite import load_suite
 from fambench.training.loop import rate_at
-from fambench.training.metrics import lesion_log_odds, pixel_counts, score
 from fambench.training.sampler import slice_order
 from tests.benchmarks.usual import USUAL
 

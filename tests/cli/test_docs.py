@@ -66,9 +66,21 @@ def test_links_lead_somewhere(page):
             assert anchor in [heading.lower().replace(" ", "-") for heading in headings]
 
 
-def test_every_suite_key_is_documented():
-    words = set(re.findall(r"\w+", " ".join(page.read_text() for page in PAGES)))
-    assert {key for model in _tables().values() for key in model.model_fields} - words == set()
+def test_every_suite_key_has_a_row_in_the_table_of_keys():
+    """A row's first cell names keys. One without a table's name is in the table before it."""
+    documented, table = set(), ""
+    for first_cell in re.findall(
+        r"^\| (`[^|]+) \|", (ROOT / "docs" / "commands.md").read_text(), re.M
+    ):
+        table = ""
+        for key in re.findall(r"`([\w.]+)`", first_cell):
+            table = key.rpartition(".")[0] or table
+            documented.add(f"{table}.{key.rpartition('.')[2]}".lstrip("."))
+    tables = _tables()
+    keys = {
+        f"{name}.{key}".lstrip(".") for name, model in tables.items() for key in model.model_fields
+    }
+    assert keys - tables.keys() - documented == set()
 
 
 @pytest.mark.skipif(not shutil.which("actionlint"), reason="needs actionlint")

@@ -2,12 +2,12 @@
 
 import pytest
 import torch
+from fambench.runs.count_cells import count_block, count_network
 from torch import nn
 
 from fambench import BlockSpec, build_network, count_ops
 from fambench.counting.peers import count_with_peers
 from fambench.networks.spec import NetworkSpec
-from fambench.runs.count_cells import count_block, count_network
 from tests.counting.usual_calls import usual_counts
 
 

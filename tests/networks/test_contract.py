@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from fambench import InputError, build_network, count_ops
-from fambench.analysis import paper
+from fambench.analysis.paper import printed as paper
 
 # Sites, then parameters with none, SE, CBAM and FAM, worked out from each network's layers.
 EXPECTED = {

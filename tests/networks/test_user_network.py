@@ -7,8 +7,8 @@ import torch
 from torch import nn
 
 from fambench import BlockSpec, InputError, build_network, count_ops
+from fambench.checking.subjects import counted_network
 from fambench.networks.spec import NetworkSpec
-from fambench.runs.subjects import counted_network
 
 SEGMENTERS = [
     "segmentation_models_pytorch:Unet,encoder_name=resnet18,encoder_weights=None",

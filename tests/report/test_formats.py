@@ -14,7 +14,7 @@ from markdown_it import MarkdownIt
 from fambench.data.cache import prepare
 from fambench.report.build import report_files
 from fambench.report.document import Column, Document, Section, Table, Value
-from fambench.report.formats import markdown
+from fambench.report.formats.markdown import markdown
 from fambench.report.side_by_side import side_by_side
 from fambench.report.style import looks_for
 from tests.commands import read_csv

@@ -5,10 +5,10 @@ import torch
 from torch import nn
 
 from fambench import BlockSpec
+from fambench.checking.check import GENERAL_TRIALS, check_block, device_problem
+from fambench.checking.subjects import block_peak_bytes, require_fit
 from fambench.errors import NotApplicableError, without_folders
 from fambench.records.checks import Trial
-from fambench.runs.check import GENERAL_TRIALS, check_block, device_problem
-from fambench.runs.subjects import block_peak_bytes, require_fit
 
 TEMPLATE = """import torch
 from torch import nn

@@ -12,12 +12,12 @@ import fambench
 from fambench.execution.job import Forecast, Job
 from fambench.execution.pool import Pool
 from fambench.execution.progress import Progress
-from fambench.execution.resources import place
+from fambench.execution.resources import find_resources
+from fambench.measures.timed_groups import _calmer_of_two
 from fambench.records.checks import Checked
 from fambench.records.results import Cell
 from fambench.records.timing import Timings
 from fambench.runs.suite import load_suite
-from fambench.runs.time_cells import _calmer_of_two
 from fambench.storage.store import Store
 from tests.commands import tiny_suite
 
@@ -52,7 +52,7 @@ def test_planning_leaves_the_callers_settings_alone():
         return torch.get_num_threads(), cudnn.conv.fp32_precision, cudnn.benchmark
 
     before, suite = current(), load_suite("smoke", {"time": {"threads": 3}})
-    assert place(suite, "cpu", None, None, "local").environment.threads == 3
+    assert find_resources(suite, "cpu", None, None, "local").environment.threads == 3
     assert current() == before
 
 
@@ -73,13 +73,13 @@ def test_a_faulty_device_costs_no_cell(tmp_path):
                 raise torch.OutOfMemoryError("full")
             return Checked(cases=1, findings=[])
 
-        return Job(Cell(key=key, kind="check"), "train", work, lambda: Forecast(1))
+        return Job(Cell(key=key, kind="check"), "train", work, lambda: Forecast(1), "device")
 
     store = Store(tmp_path)
     with Pool(store, ["cpu:0", "cpu:1"], 60) as pool:
         pool.run([*(job(key, [1]) for key in "abcd"), job("hopeless", [])], Progress(quiet=True))
-    assert [store.read_outcome(key).hole for key in "abcd"] == [None] * 4
-    assert store.read_outcome("hopeless").hole.status == "out of memory"
+    assert [store.read_outcome(key).absence for key in "abcd"] == [None] * 4
+    assert store.read_outcome("hopeless").absence.status == "out of memory"
 
 
 def test_a_gpu_run_does_not_start_again_on_the_cpu_unasked(tmp_path, monkeypatch):

@@ -13,7 +13,7 @@ from fambench.records.results import Outcome
 from fambench.storage.atomic import write_atomically
 from fambench.storage.folder import RunFolder
 from fambench.storage.store import Store
-from tests.commands import fambench, read_csv
+from tests.commands import fambench, read_csv, tiny_suite
 
 STORED_RUNS = sorted((Path(__file__).parent / "stored").iterdir())
 
@@ -31,8 +31,9 @@ def test_a_run_stored_by_an_earlier_release_opens_whole(stored, tmp_path):
         == from_store
     )
     fambench("report", folder)
-    for name in ("table2.csv", "table3.csv"):
+    for name in ("table2.csv", "table3.csv", "runs.csv", "timings.csv"):
         for then, now in zip(read_csv(stored / name), read_csv(folder / name), strict=True):
+            del then["reason"]  # wording may change, and figures may not
             assert then.items() <= now.items()
     weights = [row["weights"] for row in read_csv(folder / "runs.csv") if row["attention"] == "fam"]
     build_network("unet", "fam", 1 / 64).load_state_dict(load_file(folder / weights[0]))
@@ -120,3 +121,14 @@ def test_a_failed_write_keeps_the_old_file(tmp_path, monkeypatch):
     with pytest.raises(StorageError, match="No space left"):
         write_atomically(tmp_path / "file", b"new")
     assert {path.name: path.read_bytes() for path in tmp_path.iterdir()} == {"file": b"old"}
+
+
+def test_resuming_an_older_folder_says_what_is_measured_again_and_keeps_its_records(tmp_path):
+    folder = shutil.copytree(STORED_RUNS[0], tmp_path / "run")
+    old = {path: path.read_bytes() for path in (folder / "store").glob("[cw]*/*")}
+    done = fambench("run", tiny_suite(tmp_path), "--only", "count", "--out", folder)
+    assert "made by fambench 0.1.0" in done.stderr
+    assert "measured again: 1 count-block, 2 count-network" in done.stderr
+    assert {path: path.read_bytes() for path in old} == old
+    (kept,) = (folder / "store" / "history").iterdir()
+    assert kept.read_bytes() == (STORED_RUNS[0] / "results.json").read_bytes()

@@ -12,9 +12,9 @@ from monai.metrics import (
     get_confusion_matrix,
 )
 
-from fambench.analysis.accuracy import METRICS
 from fambench.data.prepared import LESION_BIT, LUNG_BIT
-from fambench.training.metrics import fit_threshold, pixel_counts, score
+from fambench.tasks.lung_ct import fit_threshold, pixel_counts
+from fambench.tasks.lung_ct import slice_scores as score
 from fambench.training.sampler import other_slices, slice_order
 
 
@@ -24,7 +24,7 @@ def test_metrics_equal_monais(seed):
     predicted, lesion = generator.random((2, 12, 6, 6)) < 0.3
     lesion[[1, 4, 9, 10, 11]], predicted[[1, 2, 10]] = False, False  # the last patient is healthy
     patient = np.repeat(np.arange(4), 3)
-    counts = pixel_counts(predicted, lesion)
+    counts = np.array(list(map(pixel_counts, predicted, lesion)))
     halves = score(counts[:5], patient[:5]) + score(counts[5:], patient[5:])
 
     def grouped(groups):
@@ -46,7 +46,7 @@ def test_metrics_equal_monais(seed):
         "fn": matrix[0, 0, 3] / 12,
         "fn_fp": (matrix[0, 0, 1] + matrix[0, 0, 3]) / 12,
     }
-    ours = {name: metric(halves) for name, metric in METRICS.items()}
+    ours = {name: halves.mean(name) for name in expected}
     assert ours == pytest.approx({name: value.item() for name, value in expected.items()}, rel=1e-5)
 
 

@@ -13,6 +13,7 @@ from fambench.data.cache import prepare
 from fambench.data.splits import make_splits
 from fambench.networks.spec import NetworkSpec
 from fambench.records.training import Recipe
+from fambench.tasks.lung_ct import LungCt
 from fambench.training.batches import Batches
 from fambench.training.checkpoint import as_safetensors
 from fambench.training.loop import rate_at
@@ -45,7 +46,7 @@ def experiment(block="fam", network="unet", control=None, **recipe):
         NetworkSpec.parse(network),
         BlockSpec.parse(block),
         settings,
-        data,
+        LungCt(data),
         make_splits(data)[0],
         1,
         control,
@@ -62,7 +63,7 @@ def test_the_paper_recipe_equals_a_plain_loop():
     planned = experiment(recipe="paper", batch=1, learning_rate=0.001, channels_last=False, steps=5)
     torch.manual_seed(1)
     model = build_network("unet", "fam", 1 / 16)
-    optimiser, data, losses = torch.optim.Adam(model.parameters(), 0.001), planned.data, []
+    optimiser, data, losses = torch.optim.Adam(model.parameters(), 0.001), planned.task.data, []
     for index in slice_order(planned.split.train, data.positive, 1, 5):
         image, masks, prior = (
             torch.tensor(data.plane(name)[index])[None, None]
@@ -152,7 +153,7 @@ def test_a_map_that_is_the_prior_correlates_as_the_prior_does():
 
     planned = experiment(passing_prior, steps=1)
     prior, masks = (
-        planned.data.plane(name)[planned.split.test].ravel() for name in ("prior", "masks")
+        planned.task.data.plane(name)[planned.split.test].ravel() for name in ("prior", "masks")
     )
     first = next(iter(record(planned).sites.values()))
     assert first.map_correlation == pytest.approx(np.corrcoef(prior.astype(float), masks & 1)[0, 1])
@@ -162,7 +163,7 @@ def test_controls_change_the_prior_alone():
     planned = experiment()
     test = torch.tensor(planned.split.test)
     plain, zero, other = (
-        Batches(planned.data, planned.split, CPU, control)[test]
+        Batches(planned.task.data, planned.split, CPU, control)[test]
         for control in (None, "zero-prior", "other-prior")
     )
     assert all(
@@ -194,7 +195,7 @@ def test_saved_weights_load_into_build_network():
         {"precision": "bfloat16"},
         {"channels_last": False},
         {"backend": "tuned"},
-        {"cuda_graph": True},
+        pytest.param({"cuda_graph": True}, marks=pytest.mark.cuda),
     ],
 )
 def test_speed_settings_follow_the_same_course(settings, device):

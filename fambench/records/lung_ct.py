@@ -1,0 +1,34 @@
+"""How lung CT is scored."""
+
+from fambench.records.overlap import DSC, ERRORS_BY_UNIT, POOLED_METRICS
+from fambench.records.scores import Metric, Share
+from fambench.records.task import Scoring
+
+LUNG_SCORING = Scoring(
+    metrics=[
+        DSC,
+        Metric(name="dsc_lesion_slices", title="DSC", detail="per slice, lesion-free left out"),
+        Metric(
+            name="dsc_all_slices_empty_is_1", title="DSC", detail="per slice, empty on empty is 1"
+        ),
+        *POOLED_METRICS,
+        ERRORS_BY_UNIT,
+    ],
+    floors={
+        "nothing": "Predict nothing",
+        "whole lung": "The whole lung",
+        "threshold": "Lung above a grey level fitted on training data",
+        "prior": "The shape prior alone",
+    },
+    pass_mark="whole lung",
+)
+
+
+def slice_shares(
+    slices: int, with_lesion: int, dice_sum: float, left_clean: int
+) -> dict[str, dict[int, Share]]:
+    """The paper does not say how it scores a slice without a lesion, so both rules are given."""
+    return {
+        "dsc_lesion_slices": {0: Share(dice_sum, with_lesion)},
+        "dsc_all_slices_empty_is_1": {0: Share(dice_sum + left_clean, slices)},
+    }

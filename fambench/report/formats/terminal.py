@@ -1,0 +1,39 @@
+"""A table for a terminal."""
+
+from rich import box
+from rich.table import Table as RichTable
+from rich.text import Text
+
+from fambench.report.document import Table
+
+
+def terminal(table: Table) -> RichTable:
+    """Details go under the table, so that narrow terminals keep every digit."""
+    table = table.without_empty_columns()
+    shown = RichTable(
+        title=Text(table.title, "bold"),
+        title_justify="left",
+        box=box.SIMPLE_HEAD,
+        pad_edge=False,
+        padding=(0, 1, 0, 0),
+    )
+    for index, column in enumerate(table.columns):
+        longest_word = max(
+            len(word)
+            for row in table.rows
+            for word in [*row[index].text.split(), *column.title.split()]
+        )
+        shown.add_column(
+            Text(column.title),
+            justify="left" if column.is_text else "right",
+            min_width=longest_word,
+            overflow="fold",
+        )
+    for row in table.rows:
+        shown.add_row(*(Text(value.text) for value in row))
+    return shown
+
+
+def terminal_notes(table: Table) -> str:
+    details = [f"{c.title}: {c.detail}." for c in table.without_empty_columns().columns if c.detail]
+    return " ".join([*details, *table.notes])

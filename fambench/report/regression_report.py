@@ -1,0 +1,60 @@
+"""The gate's checks as a table, a job summary and JUnit XML."""
+
+from collections import Counter
+from typing import get_args
+from xml.etree import ElementTree
+
+from fambench.analysis.regression import Comparison, Status
+from fambench.report import values as v
+from fambench.report.document import Column, Document, Section, Table, Value
+from fambench.report.formats.markdown import markdown
+
+OPT_IN = {"time": "time", "peak_bytes": "memory", "dsc": "DSC"}
+
+
+def gate_sentence(checks: list[Comparison]) -> str:
+    tally = Counter(check.status for check in checks)
+    counts = ", ".join(f"{tally[status]} {status}" for status in get_args(Status) if tally[status])
+    outcome = "Failed" if any(check.fails for check in checks) else "Passed"
+    hint = " To follow a block across changed options, give it one name= in both runs."
+    looked_at = {check.quantity.partition(" ")[0] for check in checks}
+    skipped = ", ".join(name for quantity, name in OPT_IN.items() if quantity not in looked_at)
+    sentence = f"{outcome}: {counts or 'nothing to compare'}."
+    if skipped:
+        sentence += f" Not compared: {skipped}; each needs its tolerance."
+    return sentence + hint if tally["missing"] and tally["new"] else sentence
+
+
+def changes_table(checks: list[Comparison]) -> Table:
+    changed = [check for check in checks if check.status != "same"]
+    changed.sort(key=lambda check: get_args(Status).index(check.status))
+    rows = [
+        [v.status(c.status), Value(c.subject), Value(c.quantity), Value(c.detail)] for c in changed
+    ]
+    return Table(
+        "changes",
+        "What changed",
+        [Column(t, is_text=True) for t in ("Status", "Cell", "Quantity", "Detail")],
+        rows,
+    )
+
+
+def gate_markdown(checks: list[Comparison]) -> str:
+    section = Section("Changes from the base run").add(changes_table(checks))
+    return markdown(
+        Document("fambench compare", gate_sentence(checks), [section] if section.parts else [])
+    )
+
+
+def junit_xml(checks: list[Comparison]) -> bytes:
+    totals = {"tests": str(len(checks)), "failures": str(sum(check.fails for check in checks))}
+    root = ElementTree.Element("testsuites", totals)
+    suite = ElementTree.SubElement(root, "testsuite", totals, name="fambench")
+    for check in checks:
+        case = ElementTree.SubElement(
+            suite, "testcase", classname=check.subject, name=check.quantity
+        )
+        if check.fails:
+            message = "".join(filter(str.isprintable, check.detail))  # XML cannot hold the rest
+            ElementTree.SubElement(case, "failure", type=check.status, message=message)
+    return ElementTree.tostring(root, "utf-8", xml_declaration=True)

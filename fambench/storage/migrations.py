@@ -1,0 +1,57 @@
+"""Bringing stored records up to the current format as they are read. Files are never changed."""
+
+from typing import Any
+
+from fambench.records.lung_ct import LUNG_SCORING, slice_shares
+from fambench.records.overlap import Confusion, overlap_shares
+
+Json = dict[str, Any]
+
+
+def migrated_results(results: Json) -> Json:
+    if results["format_version"] > 1:
+        return results
+    for cell in results["cells"]:
+        block, control = cell.pop("block"), cell.pop("control")
+        cell["variant"] = block and {"block": block, "control": control}
+        cell["outcome"] = cell["outcome"] and migrated_outcome(cell["outcome"], 1)
+    return results | {"format_version": 2, "scoring": results["data"] and LUNG_SCORING}
+
+
+def migrated_outcome(outcome: Json, version: int) -> Json:
+    if version > 1:
+        return outcome
+    outcome["absence"] = outcome.pop("hole")
+    match result := outcome["result"]:
+        case {"kind": "timing"}:
+            _name_variants(result)
+        case {"kind": "sites"}:
+            for group in result["groups"]:
+                _name_variants(group)
+        case {"kind": "floors"}:
+            result["scores"] = {name: _shares(each) for name, each in result["scores"].items()}
+            result["fitted"] = {"threshold": result.pop("intensity_threshold")}
+        case {"kind": "train"}:
+            result["scores"] = result["scores"] and _shares(result["scores"])
+    return outcome
+
+
+def _name_variants(group: Json) -> None:
+    """Format 1 had only the variants' names."""
+    group["absences"] = group.pop("holes")
+    timed = group["timings"]["wall_ms"] if group["timings"] else {}
+    group["variants"] = [
+        {"block": name.removeprefix("(tuned) "), "backend": "tuned" if "(tuned) " in name else None}
+        for name in [*timed, *group["absences"]]
+    ]
+
+
+def _shares(scores: Json) -> Json:
+    patients = {int(number): Confusion(**each) for number, each in scores["patients"].items()}
+    by_slice = slice_shares(
+        sum(each.slices for each in patients.values()),
+        scores["lesion_slices"],
+        scores["lesion_slice_dice_sum"],
+        scores["clean_slices_left_clean"],
+    )
+    return {"shares": overlap_shares(patients) | by_slice}
