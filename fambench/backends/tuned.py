@@ -1,10 +1,11 @@
-"""The tuned forms of the primitives.
+"""The tuned forms, by primitive and device. A form returns None to leave a call to the plain one.
 
 Bfloat16, float32 and float64 on a CPU go to the kernels. Other tensors take forms in torch that
 avoid full-size temporaries in inference, and the plain forms in training.
 """
 
 from collections.abc import Callable
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -18,14 +19,24 @@ CONVOLUTION_DTYPES = (torch.float32, torch.float64)
 FEATURE_DTYPES = (*CONVOLUTION_DTYPES, torch.bfloat16)
 MIN_BYTES_FOR_ONE_GATE = 2 << 20
 
+Form = Callable[..., Any]
+FORMS: dict[type[nn.Module], dict[str, Form]] = {}
+
+
+def form(primitive: type[nn.Module], *devices: str) -> Callable[[Form], Form]:
+    def register(function: Form) -> Form:
+        FORMS.setdefault(primitive, {}).update(dict.fromkeys(devices, function))
+        return function
+
+    return register
+
+
+def has_form(module: nn.Module) -> bool:
+    return _is_map_convolution(module) if type(module) is nn.Conv2d else type(module) in FORMS
+
 
 def _suits_kernels(features: Tensor) -> bool:
-    return (
-        features.is_cpu
-        and features.dtype in FEATURE_DTYPES
-        and features.ndim == 4
-        and features.numel() > 0
-    )
+    return features.is_cpu and features.dtype in FEATURE_DTYPES and features.numel() > 0
 
 
 def _fits(gate: Tensor, features: Tensor, shape: tuple[int, ...]) -> bool:
@@ -76,77 +87,53 @@ def _times(refined: Tensor, pixel_gate: Tensor) -> Tensor:
     return refined.mul_(pixel_gate)
 
 
-class TunedMeanMaxPool(MeanMaxPool):
-    def forward(self, features: Tensor) -> tuple[Tensor, Tensor]:
-        if not _suits_kernels(features):
-            return super().forward(features)
-        mean, maximum = _pooled(features).unbind(1)
-        return mean, maximum
+@form(MeanMaxPool, "cpu")
+def mean_max_pool(_: MeanMaxPool, features: Tensor) -> tuple[Tensor, ...] | None:
+    return _pooled(features).unbind(1) if _suits_kernels(features) else None
 
 
-class TunedMeanMaxGate(MeanMaxGate):
-    def forward(self, features: Tensor) -> Tensor:
-        """One pass of the MLP serves both descriptors."""
-        fits = _suits_kernels(features)
-        descriptors = _pooled(features) if fits else torch.stack(self.pool(features), 1)
-        of_mean, of_maximum = self.mlp(descriptors).unbind(1)  # CUDA's autocast widens `sum`
-        return (of_mean + of_maximum).sigmoid()
+@form(MeanMaxGate, "cpu", "cuda")
+def mean_max_gate(module: MeanMaxGate, features: Tensor) -> Tensor:
+    """One pass of the MLP serves both descriptors."""
+    fits = _suits_kernels(features)
+    descriptors = _pooled(features) if fits else torch.stack(module.pool(features), 1)
+    of_mean, of_maximum = module.mlp(descriptors).unbind(1)  # CUDA's autocast widens `sum`
+    return (of_mean + of_maximum).sigmoid()
 
 
-class TunedGate(Gate):
-    def forward(
-        self, features: Tensor, channel_gate: Tensor, pixel_gate: Tensor | None = None
-    ) -> Tensor:
-        if pixel_gate is None and not _one_gate_pays(features):
-            return features * channel_gate[:, :, None, None]
-        return _gated(features, channel_gate, pixel_gate)
+@form(Gate, "cpu", "cuda")
+def gate(
+    _: Gate, features: Tensor, channel_gate: Tensor, pixel_gate: Tensor | None = None
+) -> Tensor | None:
+    if pixel_gate is None and not _one_gate_pays(features):
+        return None
+    return _gated(features, channel_gate, pixel_gate)
 
 
-class TunedGateInTurn(GateInTurn):
-    def forward(
-        self, features: Tensor, channel_gate: Tensor, pixel_gate_of: Callable[[Tensor], Tensor]
-    ) -> Tensor:
-        if _suits_kernels(features) and _fits(channel_gate, features, features.shape[:2]):
-            features = _dense(features)
-            return _gated(features, channel_gate, pixel_gate_of(_pooled(features, channel_gate)))
-        refined = features * channel_gate[:, :, None, None]
-        return _times(refined, pixel_gate_of(mean_max_maps(refined)))
+@form(GateInTurn, "cpu", "cuda")
+def gate_in_turn(_: GateInTurn, features: Tensor, channel_gate: Tensor, pixel_gate_of: Any) -> Any:
+    if _suits_kernels(features) and _fits(channel_gate, features, features.shape[:2]):
+        features = _dense(features)
+        return _gated(features, channel_gate, pixel_gate_of(_pooled(features, channel_gate)))
+    refined = features * channel_gate[:, :, None, None]
+    return _times(refined, pixel_gate_of(mean_max_maps(refined)))
 
 
-class TunedMapConv2d(nn.Conv2d):
-    @staticmethod
-    def covers(conv: nn.Conv2d) -> bool:
-        return (
-            conv.in_channels <= 2
-            and (conv.out_channels, conv.kernel_size, conv.padding_mode) == (1, (7, 7), "zeros")
-            and conv.padding in ((3, 3), "same")
-            and conv.stride == conv.dilation == (1, 1)
-        )
-
-    def forward(self, input: Tensor) -> Tensor:
-        weight, autocast = self.weight, torch.is_autocast_enabled("cpu")
-        fits = input.ndim == 4 and input.shape[1] == self.in_channels and input.numel() > 0
-        if not (fits and input.is_cpu and weight.dtype in CONVOLUTION_DTYPES):
-            return super().forward(input)
-        if autocast and weight.dtype == torch.float32:
-            result = MapConvolution.call(input.float(), weight, self.bias)
-            return result.to(torch.get_autocast_dtype("cpu"))
-        if input.dtype != weight.dtype:
-            return super().forward(input)
-        return MapConvolution.call(input, weight, self.bias)
+def _is_map_convolution(conv: nn.Conv2d) -> bool:
+    return (
+        conv.in_channels <= 2
+        and (conv.out_channels, conv.kernel_size, conv.padding_mode) == (1, (7, 7), "zeros")
+        and conv.padding in ((3, 3), "same")
+        and conv.stride == conv.dilation == (1, 1)
+    )
 
 
-TUNED_FORMS: dict[type[nn.Module], type[nn.Module]] = {
-    MeanMaxPool: TunedMeanMaxPool,
-    MeanMaxGate: TunedMeanMaxGate,
-    Gate: TunedGate,
-    GateInTurn: TunedGateInTurn,
-    nn.Conv2d: TunedMapConv2d,
-}
-
-
-def tune(module: nn.Module) -> None:
-    """Switch one module, not its children, to its tuned form if it has one."""
-    form = TUNED_FORMS.get(type(module))
-    if form and (not isinstance(module, nn.Conv2d) or TunedMapConv2d.covers(module)):
-        module.__class__ = form
+@form(nn.Conv2d, "cpu")
+def map_convolution(conv: nn.Conv2d, maps: Tensor) -> Tensor | None:
+    weight, fits = conv.weight, maps.shape[1] == conv.in_channels and maps.numel() > 0
+    if not fits or weight.dtype not in CONVOLUTION_DTYPES:
+        return None
+    if torch.is_autocast_enabled("cpu") and weight.dtype == torch.float32:
+        result = MapConvolution.call(maps.float(), weight, conv.bias)
+        return result.to(torch.get_autocast_dtype("cpu"))
+    return MapConvolution.call(maps, weight, conv.bias) if maps.dtype == weight.dtype else None

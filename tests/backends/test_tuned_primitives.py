@@ -9,6 +9,7 @@ from fambench.attention.primitives import Gate, GateInTurn, MeanMaxPool
 from fambench.backends import tuned
 from fambench.backends.cpu import pages
 from fambench.backends.cpu.tiles import grid_of
+from fambench.backends.switch import is_plain
 from tests.backends.agreement import (
     DEVICES,
     LAYOUTS,
@@ -110,7 +111,7 @@ def test_map_convolution_spreads_nan_and_infinity_as_plain_does(odd):
 )
 def test_other_convolutions_stay_as_they_are(options):
     conv = nn.Conv2d(1, 1, 7, **{"padding": 3, **options})
-    assert type(use_backend(conv, "tuned")) is nn.Conv2d
+    assert is_plain(use_backend(conv, "tuned"))
 
 
 @pytest.mark.parametrize(
