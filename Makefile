@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test lint bench test-faults test-slurm reference
+.PHONY: run test lint bench test-faults test-slurm test-lowest reference
 
 run: .venv/installed
 	$(BIN)/fambench run $(ARGS)
@@ -24,6 +24,12 @@ test-faults: .venv/installed-dev
 test-slurm: .venv/installed-dev
 	tests/runs/with_slurm.sh $(BIN)/pytest -m slurm $(ARGS)
 
+# The oldest release of each direct dependency that pyproject.toml allows, in a venv of its own.
+test-lowest: .venv/installed-dev
+	$(BIN)/uv venv --clear --python $(BIN)/python .venv-lowest
+	$(BIN)/uv pip install --python .venv-lowest --resolution lowest-direct --editable ".[dev]"
+	.venv-lowest/bin/pytest -n auto --dist loadfile $(ARGS)
+
 reference: .venv/installed
 	$(BIN)/fambench run quick --out reports/reference/quick
 	$(BIN)/fambench run standard --data $(DATA) --out reports/reference/standard
@@ -32,7 +38,7 @@ $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
 .venv/installed: pyproject.toml | $(BIN)/python
-	$(BIN)/pip install --editable .
+	$(BIN)/pip install --editable ".[thop]"
 	touch $@
 
 .venv/installed-dev: pyproject.toml | $(BIN)/python

@@ -11,14 +11,14 @@ jobs:
   gate:
     runs-on: ubuntu-latest
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v6
         with:
           path: new
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v6
         with:
           ref: ${{ github.base_ref }}
           path: base
-      - uses: actions/setup-python@v5
+      - uses: actions/setup-python@v6
         with:
           python-version: "3.12"
       - name: Install
@@ -38,8 +38,11 @@ jobs:
       - name: Post the job summary
         if: ${{ !cancelled() && hashFiles('reports/new/compare.md') != '' }}
         run: cat reports/new/compare.md >> "$GITHUB_STEP_SUMMARY"
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         if: ${{ !cancelled() }}
         with:
           name: fambench-report
-          path: reports/new
+          path: |
+            reports/new
+            !reports/new/store
+            !reports/new/cases.html

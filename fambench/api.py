@@ -6,7 +6,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from fambench.errors import InputError
+from fambench.errors import InputError, without_folders
 from fambench.execution.progress import Progress
 from fambench.records.results import Results
 from fambench.records.suite import Suite
@@ -140,7 +140,7 @@ def _shown(value: Any) -> str:
     if isinstance(value, list | tuple):
         return f"[{', '.join(map(_shown, value))}]"
     if isinstance(value, str | Path):
-        return repr(Path(value).name if Path(value).is_absolute() else str(value))
+        return repr(without_folders(str(value).rstrip("/")))
     return (
         repr(value) if isinstance(value, int | float | None) else getattr(value, "__name__", "...")
     )
@@ -214,7 +214,10 @@ def write_report(
 
     results, target = folder.load(note), target or folder
     files = report_files(results, folder.store.read_arrays)
-    if target.has_only_results:
+    is_in_place = target.results_path.resolve() == folder.results_path.resolve()
+    if is_in_place and folder.results_stand_alone:
         del files["results.json"]  # the only copy of the records, which were just read from it
     (target.write if tidy else target.add)(files, note)
+    if is_in_place and "results.json" in files:
+        folder.store.remember(folder.results_path)
     return Run(results, target.path)

@@ -39,6 +39,22 @@ def describe_error(error: BaseException) -> str:
     return f"{type(error).__name__}: {first_line}".removesuffix(": ")
 
 
+_QUOTED_FOLDER = re.compile(r"""(?<=(['"]))~?/(?=[^\s/])(?:(?!\1).)*/(?=(?:(?!\1).)*\1)""")
+# A folder's name may hold spaces and commas, so a path runs to the last slash before the next one.
+_BARE_FOLDER = re.compile(r"""(?:file://|(?<![\w.)\]/])~?)/(?=[^\s/])(?:(?! /|,\s*\w+=)[^"\n])*/""")
+
+
 def without_folders(text: str) -> str:
-    """Reasons go into reports that are meant to be shared. A folder's name may hold spaces."""
-    return re.sub(r"(?<![\w.)\]])(/[^\s/'\"][^/'\"\n:,;()]*)+/", "", text)
+    """Each absolute path is cut to its last part, since reports are made to be shared."""
+    return _BARE_FOLDER.sub("", _QUOTED_FOLDER.sub("", text))
+
+
+def printable(text: str) -> str:
+    """Control characters are spelled out, so that no terminal or file format acts on them."""
+    if text.isprintable():
+        return text
+    return "".join(c if c.isprintable() else " " if c.isspace() else ascii(c)[1:-1] for c in text)
+
+
+def shareable_text(text: str) -> str:
+    return printable(without_folders(text))

@@ -10,7 +10,7 @@ import pytest
 def benchmark_block(benchmark: Any) -> Callable[..., Any]:
     """`benchmark_block(module, *inputs, mode="inference")` times the module on its inputs' device.
 
-    pytest-benchmark alone would time only the queueing of CUDA work.
+    pytest-benchmark alone would time only the queueing of a GPU's work.
     """
     import torch  # here, since pytest imports this file in every project that has fambench
 
@@ -21,8 +21,8 @@ def benchmark_block(benchmark: Any) -> Callable[..., Any]:
 
         def synchronized() -> Any:
             result = call()
-            if device.type == "cuda":
-                torch.cuda.synchronize(device)
+            if device.type != "cpu":
+                torch.accelerator.synchronize(device)
             return result
 
         for _ in range(3):  # warms up, and leaves the queue empty

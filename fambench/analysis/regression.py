@@ -8,12 +8,14 @@ from fambench.analysis.differences import paired_difference
 from fambench.analysis.findings import Findings
 from fambench.errors import InputError
 from fambench.records.counts import Counted
-from fambench.records.results import Cell, Results
+from fambench.records.results import NOT_MEASURED, Cell, Results
 from fambench.records.timing import MINIMAL_PASS, TimingGroup
 from fambench.records.variant import BASELINE
 
 EXACT_QUANTITIES = ("params", "macs", "elementwise", "reduced")
-Status = Literal["regressed", "missing", "improved", "changed", "new", "unresolved", "same"]
+Status = Literal[
+    "regressed", "missing", "no base", "improved", "changed", "new", "unresolved", "same"
+]
 
 
 @dataclass(frozen=True)
@@ -35,7 +37,7 @@ class Comparison:
 
     @property
     def fails(self) -> bool:
-        return self.status in ("regressed", "missing")
+        return self.status in ("regressed", "missing", "no base")
 
 
 def compare(base: Results, new: Results, tolerances: Tolerances) -> list[Comparison]:
@@ -52,10 +54,16 @@ def compare(base: Results, new: Results, tolerances: Tolerances) -> list[Compari
     for label, cell in news.items():
         checks += _presence(label, olds.get(label), cell)
         if label in olds:
+            checks += _lost_in_base(label, olds[label], cell, tolerances)
             checks += _counts(label, olds[label], cell, tolerances.counts)
             checks += _timings(label, olds[label], cell, tolerances)
     if tolerances.dsc is not None:
         checks += _accuracy(Findings(base), Findings(new), tolerances.dsc)
+    if all(check.status == "new" for check in checks):
+        raise InputError(
+            "These runs share no figure that is being compared. Count in both, or give a "
+            "tolerance for time, memory or the score."
+        )
     return checks
 
 
@@ -115,6 +123,24 @@ def _presence(label: str, old: Cell | None, new: Cell) -> Iterator[Comparison]:
             lost |= {n: h for n, h in group.absences.items() if n in old_group.timings.wall_ms}
         for variant, absence in lost.items():
             yield Comparison(f"{label}: {variant}", "cell", "missing", absence.reason)
+
+
+def _lost_in_base(label: str, old: Cell, new: Cell, tolerances: Tolerances) -> Iterator[Comparison]:
+    """A figure that the base lacks was never compared, which must not pass as unchanged."""
+    is_timed = (tolerances.time, tolerances.memory) != (None, None)
+    is_compared = {
+        "count-block": True,
+        "count-network": True,
+        "time-blocks": is_timed,
+        "time-network": is_timed,
+        "train": tolerances.dsc is not None,
+    }
+    if new.absence or not is_compared.get(old.kind):
+        return
+    for variant, absence in old.outcome.failures.items() if old.outcome else [(None, NOT_MEASURED)]:
+        subject = f"{label}: {variant}" if variant else label
+        detail = f"The base has no figure, so measure it again. It says: {absence.reason}"
+        yield Comparison(subject, "cell", "no base", detail)
 
 
 def _exact(subject: str, quantity: str, before: int, after: int, tolerance: float) -> Comparison:

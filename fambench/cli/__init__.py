@@ -11,7 +11,7 @@ import typer
 
 from fambench import __version__
 from fambench.cli import data, measure, run, saved
-from fambench.errors import InputError, StorageError
+from fambench.errors import InputError, StorageError, printable
 
 app = typer.Typer(
     help="Counts, times and trains attention blocks, and says whether they are worth their cost.",
@@ -46,7 +46,7 @@ def main() -> None:
     try:
         app(prog_name="fambench")
     except (InputError, StorageError, OSError) as error:
-        print(f"error: {error}", file=sys.stderr)
+        print(f"error: {printable(str(error))}", file=sys.stderr)
         status = 2
     except SystemExit as leaving:
         status = leaving.code if isinstance(leaving.code, int) else int(bool(leaving.code))

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Exit, Option
 
 from fambench.cli import options
+from fambench.errors import printable
 
 if TYPE_CHECKING:
     from fambench.analysis.findings import Findings
@@ -136,7 +137,7 @@ def _exit_on_absences(findings: "Findings") -> None:
     from fambench.report.sections.answer import absences_table
 
     for row in absences_table(findings).rows:
-        print(": ".join(value.text for value in row), file=sys.stderr)
+        print(printable(": ".join(value.text for value in row)), file=sys.stderr)
     if findings.results.failures():
         raise Exit(1)
 
@@ -150,7 +151,7 @@ def check(spec: Annotated[str, Argument(metavar="SPEC", help=options.SPEC_HELP)]
     results = _measured(suite, "cpu", "local").results
     problems, remarks = problems_and_remarks(spec, results.cells[0])
     for line in [*(f"FAIL {problem}" for problem in problems), *remarks]:
-        print(line)
+        print(printable(line))
     block = results.blocks[-1]
     name = block.name
     if block.options and "(" not in name:

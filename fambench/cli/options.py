@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from fambench.errors import InputError
+from fambench.errors import InputError, shareable_text
 
 SPEC_HELP = (
     "A built-in name, timm:NAME, file.py:Class or package.module:Class; add ,key=value for options."
@@ -73,6 +73,4 @@ def share(text: str | None) -> float | None:
 def typed_command() -> str:
     """The command line, with each absolute path made relative or cut to its last part."""
     words = [word.replace(f"{Path.cwd()}/", "") for word in sys.argv[1:]]
-    return shlex.join(
-        ["fambench", *(re.sub(r"(^|=)/(?:[^/,]*/(?=[^/]))*", r"\1", word) for word in words)]
-    )
+    return shlex.join(["fambench", *(shareable_text(word.rstrip("/")) for word in words)])

@@ -80,7 +80,7 @@ def run(
     limits = tolerances(count_tolerance, time_tolerance, memory_tolerance, dsc_tolerance)
     if baseline is None and limits != type(limits)():
         raise InputError("A tolerance needs --baseline DIR to compare with.")
-    if baseline and RunFolder.at(baseline).path.resolve() == folder.path.resolve():
+    if baseline and RunFolder.at(baseline).results_path.resolve() == folder.results_path.resolve():
         raise InputError("This run would replace its own baseline. Choose another --out.")
     base = RunFolder.at(baseline).load() if baseline else None
     gpus = [name.strip() for name in devices.split(",")] if devices else None

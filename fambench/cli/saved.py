@@ -17,7 +17,8 @@ if TYPE_CHECKING:
 
 def report(
     folders: Annotated[
-        list[Path], Argument(metavar="DIR...", help="Run folders, finished or not.")
+        list[Path],
+        Argument(metavar="DIR...", help="Run folders, finished or not, or results files."),
     ],
     out: Annotated[
         Path | None,
@@ -35,15 +36,17 @@ def report(
     from fambench.storage.folder import RunFolder
 
     sources = [RunFolder.at(path) for path in folders]
-    target = RunFolder(out or (Path("reports/side-by-side") if folders[1:] else sources[0].path))
-    if target.holds_a_run and (folders[1:] or target.path.resolve() != sources[0].path.resolve()):
+    own = [source.results_path.resolve() for source in sources]
+    names = [path.parent.name if path.name == "results.json" else path.stem for path in own]
+    default = sources[0].path if own[0].name == "results.json" else Path("reports", names[0])
+    target = RunFolder(out or (Path("reports/side-by-side") if folders[1:] else default))
+    if target.holds_a_run and own != [target.results_path.resolve()]:
         raise InputError(
             f"{target.path} holds a run, which this would replace. Choose another --out."
         )
     if len(sources) == 1:
         show_summary(api.write_report(sources[0], show, target))
         return
-    names = [source.path.resolve().name for source in sources]
     labels = [
         f"{name} ({number})" if names.count(name) > 1 else name
         for number, name in enumerate(names, 1)

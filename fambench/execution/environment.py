@@ -2,15 +2,14 @@
 
 import os
 import platform
-import re
 import subprocess
 from contextlib import suppress
 from functools import cache
-from pathlib import Path
 
 import torch
 
 from fambench.records.results import Environment, Gpu
+from fambench.timing.host import processor_name
 
 
 def describe_environment(device: torch.device) -> Environment:
@@ -28,19 +27,6 @@ def describe_environment(device: torch.device) -> Environment:
         python=platform.python_version(),
         system=f"{platform.system()} {platform.machine()}",
     )
-
-
-def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
-@cache
-def processor_name() -> str:
-    """With its family and model, since virtual machines often give only a brand."""
-    with suppress(OSError, KeyError):
-        fields = dict(re.findall(r"^(.+?)\s*: (.+)$", Path("/proc/cpuinfo").read_text(), re.M))
-        return f"{fields['model name']} (family {fields['cpu family']}, model {fields['model']})"
-    return platform.processor() or platform.machine()
 
 
 @cache

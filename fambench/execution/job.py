@@ -7,10 +7,9 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import torch
-from safetensors import SafetensorError, deserialize
 
 from fambench.attention.spec import BlockSpec
-from fambench.errors import NotApplicableError, StorageError, describe_error, without_folders
+from fambench.errors import NotApplicableError, StorageError, describe_error
 from fambench.execution.environment import describe_environment
 from fambench.loading.sources import where
 from fambench.loading.spec import Spec
@@ -18,15 +17,15 @@ from fambench.records.base import Absence
 from fambench.records.checks import Trial
 from fambench.records.keys import code_version
 from fambench.records.results import Cell, Outcome, Result
-from fambench.storage.atomic import write_atomically
 from fambench.storage.store import Store
 from fambench.timing.device import apply_settings
+from fambench.timing.host import usable_cores
 
 # "device alone" is for timing: nothing else of ours runs meanwhile.
 RunsOn = Literal["cpu", "device", "device alone"]
 Message = tuple[Literal["progress", "blame", "note", "done", "lost", "stop"], Any]
 HEARTBEAT_SECONDS = 0.5
-DEFAULT_THREADS = torch.get_num_threads()  # before a cell or a user's file changes it
+TORCH_THREADS = torch.get_num_threads()  # before a cell or a user's file changes it
 # From torch's CPU allocator, C++, the CUDA runtime, and cuBLAS or cuDNN.
 OUT_OF_MEMORY_WORDS = ("can't allocate memory", "bad_alloc", "out of memory", "ALLOC_FAILED")
 
@@ -64,6 +63,10 @@ class Job:
     def is_group(self) -> bool:
         """A cell of several variants goes on without one that fails."""
         return self.cell.variant is None
+
+
+def default_threads() -> int:
+    return min(TORCH_THREADS, usable_cores())
 
 
 def by_phase(jobs: list[Job]) -> dict[str, list[Job]]:
@@ -106,18 +109,10 @@ class Context:
         return absence_for(error)
 
     def read_checkpoint(self) -> bytes | None:
-        path = self.store.checkpoint_path(self.key)
-        if not path.exists():
-            return None
-        try:
-            deserialize(state := path.read_bytes())
-        except SafetensorError:
-            self._send(("note", f"{path} is damaged, so that cell starts again."))
-            return None
-        return state
+        return self.store.read_checkpoint(self.key, lambda text: self._send(("note", text)))
 
     def write_checkpoint(self, state: bytes) -> None:
-        write_atomically(self.store.checkpoint_path(self.key), state)
+        self.store.write_checkpoint(self.key, state)
 
 
 def run_job(job: Job, store: Store, device_name: str, send: Callable[[Message], None]) -> None:
@@ -127,7 +122,7 @@ def run_job(job: Job, store: Store, device_name: str, send: Callable[[Message], 
         torch.cuda.set_device(device.index or 0)
     context, start = Context(job, store, device, send), time.perf_counter()
     result, absence = None, _load_code(job)
-    apply_settings(job.threads or DEFAULT_THREADS, job.tf32)
+    apply_settings(job.threads or default_threads(), job.tf32)
     environment = describe_environment(device)
     try:
         result = None if absence else job.work(context)
@@ -163,7 +158,7 @@ def _load_code(job: Job) -> Absence | None:
 def absence_for(error: BaseException) -> Absence:
     if isinstance(error, NotApplicableError):
         return Absence(status="not applicable", reason=str(error))
-    reason = without_folders(describe_error(error) + where(error))
+    reason = describe_error(error) + where(error)
     return Absence(status="out of memory" if is_out_of_memory(error) else "failed", reason=reason)
 
 

@@ -10,6 +10,7 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
+from fambench.errors import printable
 from fambench.records.base import Absence
 from fambench.records.results import Cell, Outcome
 
@@ -51,7 +52,7 @@ class Progress:
         self._start = self._printed = time.monotonic()
 
     def note(self, text: str) -> None:
-        self.console.print(Text(text))
+        self.console.print(Text(printable(text)))
 
     def preparing(self, done: int, total: int) -> None:
         self._show(f"preparing data: {done:,} of {total:,} slices", done / total)
@@ -85,7 +86,7 @@ class Progress:
     def _show(self, line: str, share: float, is_news: bool = False) -> None:
         if self._live:
             grid = Table.grid(padding=(0, 1))
-            text = Text(line, no_wrap=True, overflow="ellipsis")
+            text = Text(printable(line), no_wrap=True, overflow="ellipsis")
             grid.add_row(ProgressBar(1.0, share, width=20), text)
             self._live.update(grid, refresh=True)
         elif is_news or time.monotonic() - self._printed > PLAIN_LINE_SECONDS:

@@ -1,17 +1,18 @@
 """Where a run's cells will go: this machine's cores or GPUs, or a Slurm cluster."""
 
+import sys
 from dataclasses import dataclass
 from typing import Literal
 
-import psutil
 import torch
 
 from fambench.errors import InputError, describe_error
-from fambench.execution.environment import describe_environment, usable_cores
-from fambench.execution.job import Job
+from fambench.execution.environment import describe_environment
+from fambench.execution.job import Job, default_threads
 from fambench.records.results import Environment
 from fambench.records.suite import Suite
 from fambench.timing.device import resolve_device
+from fambench.timing.host import free_memory_bytes, usable_cores
 
 MAX_JOBS = 256
 USABLE_MEMORY = 0.8
@@ -41,7 +42,7 @@ class Resources:
             return self.devices[: self.jobs]
         threads = max(job.threads or 1 for job in jobs)
         memory = max(job.forecast().memory_bytes for job in jobs) or 1
-        fitting = int(USABLE_MEMORY * psutil.virtual_memory().available / memory)
+        fitting = int(USABLE_MEMORY * free_memory_bytes() / memory)
         wanted = self.jobs or min(usable_cores() // threads, fitting)
         return ["cpu"] * max(1, min(len(jobs), wanted))
 
@@ -49,6 +50,11 @@ class Resources:
 def find_resources(
     suite: Suite, device: str, devices: list[str] | None, jobs: int | None, executor: Executor
 ) -> Resources:
+    if sys.platform == "win32" and executor != "inline":
+        raise InputError(
+            "fambench's workers need Linux or macOS. On Windows, run it in WSL 2; only `count`, "
+            "`report` and `compare` work outside it."
+        )
     if jobs is not None and not 1 <= jobs <= MAX_JOBS:
         raise InputError(f"--jobs must be from 1 to {MAX_JOBS}, not {jobs}.")
     if executor == "slurm":
@@ -85,5 +91,5 @@ def _environment(device: torch.device, suite: Suite) -> Environment:
             f"torch cannot use {device}: {describe_error(error)} Install a torch that suits the "
             "GPU and its driver, or use --device cpu."
         ) from error
-    threads, tf32 = suite.time.threads or here.threads, on_gpu and suite.tf32
+    threads, tf32 = suite.time.threads or default_threads(), on_gpu and suite.tf32
     return here.model_copy(update={"threads": threads, "tf32": tf32, "cudnn_autotune": on_gpu})

@@ -1,9 +1,11 @@
 """Running jobs as Slurm arrays. Tasks write to the store, so no submitter has to stay."""
 
 import json
+import os
 import subprocess
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,7 +15,7 @@ from fambench.execution.pool import Pool, portable
 from fambench.execution.progress import Progress
 from fambench.records.base import Absence
 from fambench.records.results import Outcome
-from fambench.records.suite import Suite
+from fambench.records.suite import SlurmSettings, Suite
 from fambench.storage.atomic import write_atomically
 from fambench.storage.store import Store
 
@@ -22,6 +24,8 @@ MAX_REQUEUES_ON_TIMEOUT = 100
 POLL_SECONDS = (1, 30)
 # NFS can show a task's file a minute after the task has left the queue (acdirmax).
 SECONDS_BEFORE_LOST = 90
+# Why a job that will start by itself is still waiting.
+USUAL_WAITS = ("None", "Priority", "Resources", "Dependency", "BeginTime", "JobArrayTaskLimit")
 
 
 @dataclass
@@ -58,13 +62,37 @@ def submit(jobs: list[Job], store: Store, suite: Suite, device: str) -> dict[str
             for job in chunk:  # an earlier failure would pass for this task's outcome
                 if (stored := store.read_outcome(job.cell.key)) and stored.absence:
                     store.cell_path(job.cell.key).unlink()
-            submitted = _submit_array(chunk, store, suite, device)
+            submitted = _submit_array(chunk, store, suite, device, after=ids.values())
             ids |= {job.cell.key: job_id for job, job_id in zip(chunk, submitted, strict=True)}
             write_atomically(ledger, json.dumps(ids).encode())
     return ids
 
 
-def _submit_array(jobs: list[Job], store: Store, suite: Suite, device: str) -> list[str]:
+def sbatch_options(
+    settings: SlurmSettings, is_exclusive: bool, after: Iterable[str]
+) -> dict[str, Any]:
+    """Slurm limits each array apart, so to keep to `parallel` an array waits for earlier ones."""
+    options: dict[str, Any] = {"exclusive": is_exclusive, "requeue": True} | settings.sbatch
+    if arrays := dict.fromkeys(job_id.partition("_")[0] for job_id in after):
+        earlier = f"afterany:{':'.join(arrays)}"
+        options["dependency"] = ",".join(filter(None, [options.get("dependency"), earlier]))
+    return {name: value for name, value in options.items() if value is not False}
+
+
+@contextmanager
+def _outside_any_job() -> Iterator[None]:
+    """A job's own variables would pass its resources on to the jobs that it submits."""
+    from submitit.helpers import clean_env
+
+    kept = {name: value for name, value in os.environ.items() if name.startswith("SLURM_CONF")}
+    with clean_env() if "SLURM_JOB_ID" in os.environ else nullcontext():
+        os.environ.update(kept)
+        yield
+
+
+def _submit_array(
+    jobs: list[Job], store: Store, suite: Suite, device: str, after: Iterable[str]
+) -> list[str]:
     try:
         from submitit import SlurmExecutor
     except ImportError:
@@ -79,16 +107,18 @@ def _submit_array(jobs: list[Job], store: Store, suite: Suite, device: str) -> l
         cpus_per_task=max(settings.cpus, jobs[0].threads or 1),
         gres="gpu:1" if device == "cuda" and runs_on != "cpu" else None,
         mem=settings.memory_gb and f"{round(1024 * settings.memory_gb)}M",
-        # A GPU is allotted whole, but a CPU's caches and memory are shared with its node.
-        exclusive=(runs_on == "device alone" and device == "cpu") or None,
         array_parallelism=settings.parallel,
-        additional_parameters=settings.sbatch,
+        # A GPU is allotted whole, but a CPU's caches and memory are shared with its node.
+        additional_parameters=sbatch_options(
+            settings, (runs_on, device) == ("device alone", "cpu"), after
+        ),
     )
     tasks: list[Callable[[], None]] = [
         Task(portable(job), store, device, suite.hang_seconds) for job in jobs
     ]
     try:
-        return [submitted.job_id for submitted in executor.submit_array(tasks)]
+        with _outside_any_job():
+            return [submitted.job_id for submitted in executor.submit_array(tasks)]
     except RuntimeError as error:
         raise InputError(f"Slurm refused the jobs: {error}. Check [slurm] in the suite.") from error
 
@@ -97,6 +127,7 @@ def wait_for(jobs: list[Job], ids: dict[str, str], store: Store, progress: Progr
     """By the store and the queue alone, since `sacct` needs accounting."""
     waiting = {job.cell.key: job for job in jobs}
     gone_since: dict[str, float] = {}
+    told = set(USUAL_WAITS)
     pause: float = POLL_SECONDS[0]
     while waiting:
         time.sleep(pause)
@@ -106,6 +137,13 @@ def wait_for(jobs: list[Job], ids: dict[str, str], store: Store, progress: Progr
         except subprocess.SubprocessError:
             continue  # a busy controller
         now = time.monotonic()
+        for job_id in (ids[key] for key in waiting):
+            if (reason := queued.get(job_id, "None")) not in told:
+                told.add(reason)
+                progress.note(
+                    f"Slurm is holding job {job_id}: {reason}. This command goes on waiting; see "
+                    f"`scontrol show job {job_id}`, and `scontrol release` or `scancel` it."
+                )
         for key in list(waiting):
             if ids[key] in queued:  # an outcome would be an earlier one
                 gone_since.pop(key, None)
@@ -116,6 +154,8 @@ def wait_for(jobs: list[Job], ids: dict[str, str], store: Store, progress: Progr
                 store.write_outcome(key, Outcome(absence=Absence(status="failed", reason=reason)))
 
 
-def _queued() -> set[str]:
-    command = ["squeue", "--me", "--all", "--array", "--noheader", "--format=%i"]
-    return set(subprocess.check_output(command, text=True, timeout=120).split())
+def _queued() -> dict[str, str]:
+    """Each job's reason for waiting, by its id."""
+    command = ["squeue", "--me", "--all", "--array", "--noheader", "--format=%i %r"]
+    lines = subprocess.check_output(command, text=True, timeout=120).splitlines()
+    return {job_id: reason for job_id, _, reason in (line.partition(" ") for line in lines)}

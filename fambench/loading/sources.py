@@ -9,7 +9,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from fambench.errors import InputError, describe_error, unknown_name
+from fambench.errors import InputError, describe_error, printable, unknown_name
 from fambench.loading.fingerprint import (
     file_version,
     import_roots,
@@ -38,7 +38,11 @@ def absolute(source: str) -> str:
 
 def shareable(source: str | Factory) -> str:
     """The source without its folders."""
-    return Path(source).name if isinstance(source, str) else f"Python object {name_of(source)}"
+    return (
+        printable(Path(source).name)
+        if isinstance(source, str)
+        else f"Python object {name_of(source)}"
+    )
 
 
 def name_of(source: str | Factory) -> str:

@@ -7,7 +7,7 @@ from pathlib import PurePath
 from typing import Any, ClassVar, Self
 from weakref import WeakKeyDictionary
 
-from fambench.errors import InputError, unknown_name
+from fambench.errors import InputError, shareable_text, unknown_name
 from fambench.loading import sources
 from fambench.loading.fingerprint import object_version
 from fambench.loading.sources import Factory
@@ -135,7 +135,7 @@ def shareable_options(options: dict[str, Any]) -> dict[str, Any]:
 
     def plain(value: Any) -> Any:
         if isinstance(value, str | PurePath):
-            return PurePath(value).name if PurePath(value).is_absolute() else str(value)
+            return shareable_text(str(value).rstrip("/") or "/")
         if value is None or isinstance(value, int | float):
             return value
         if isinstance(value, list | tuple):

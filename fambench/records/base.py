@@ -1,14 +1,16 @@
 """What all records have in common."""
 
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import AfterValidator, BaseModel, ConfigDict
 
-Shape = tuple[int, int, int, int]
-"""Batch, channels, height, width."""
+from fambench.errors import shareable_text
 
-Size = tuple[int, int]
-"""Height, width."""
+Shape = tuple[int, ...]
+"""Batch, channels, then two or three sides."""
+
+Size = tuple[int, ...]
+"""Height and width, after the depth if there is one."""
 
 Backend = Literal["plain", "compiled", "tuned"]
 Precision = Literal["float32", "bfloat16", "float16"]
@@ -34,7 +36,7 @@ class Absence(Record):
     """Why there is no figure."""
 
     status: Literal["failed", "out of memory", "not applicable", "missing"]
-    reason: str
+    reason: Annotated[str, AfterValidator(shareable_text)]
 
     @property
     def is_failure(self) -> bool:

@@ -9,6 +9,8 @@ from pathlib import Path
 from pydantic_core import to_jsonable_python
 
 PACKAGE = Path(__file__).parent.parent
+# Stands for a file's checksum while that is being computed.
+UNSEALED = "_" * 64
 
 
 def key_of(*parts: object) -> str:

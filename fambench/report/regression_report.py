@@ -5,6 +5,7 @@ from typing import get_args
 from xml.etree import ElementTree
 
 from fambench.analysis.regression import Comparison, Status
+from fambench.errors import printable
 from fambench.report import values as v
 from fambench.report.document import Column, Document, Section, Table, Value
 from fambench.report.formats.markdown import markdown
@@ -19,7 +20,7 @@ def gate_sentence(checks: list[Comparison]) -> str:
     hint = " To follow a block across changed options, give it one name= in both runs."
     looked_at = {check.quantity.partition(" ")[0] for check in checks}
     skipped = ", ".join(name for quantity, name in OPT_IN.items() if quantity not in looked_at)
-    sentence = f"{outcome}: {counts or 'nothing to compare'}."
+    sentence = f"{outcome}: {counts}."
     if skipped:
         sentence += f" Not compared: {skipped}; each needs its tolerance."
     return sentence + hint if tally["missing"] and tally["new"] else sentence
@@ -47,14 +48,16 @@ def gate_markdown(checks: list[Comparison]) -> str:
 
 
 def junit_xml(checks: list[Comparison]) -> bytes:
-    totals = {"tests": str(len(checks)), "failures": str(sum(check.fails for check in checks))}
-    root = ElementTree.Element("testsuites", totals)
-    suite = ElementTree.SubElement(root, "testsuite", totals, name="fambench")
+    """A regression is a failure, and a figure that could not be compared is an error."""
+    root = ElementTree.Element("testsuites")
+    suite = ElementTree.SubElement(root, "testsuite", name="fambench")
     for check in checks:
-        case = ElementTree.SubElement(
-            suite, "testcase", classname=check.subject, name=check.quantity
-        )
+        subject, detail = printable(check.subject), printable(check.detail)
+        case = ElementTree.SubElement(suite, "testcase", classname=subject, name=check.quantity)
         if check.fails:
-            message = "".join(filter(str.isprintable, check.detail))  # XML cannot hold the rest
-            ElementTree.SubElement(case, "failure", type=check.status, message=message)
+            tag = "failure" if check.status == "regressed" else "error"
+            ElementTree.SubElement(case, tag, type=check.status, message=detail)
+    totals = {"tests": "testcase", "failures": "*/failure", "errors": "*/error"}
+    for name, path in totals.items():
+        root.attrib[name] = suite.attrib[name] = str(len(suite.findall(path)))
     return ElementTree.tostring(root, "utf-8", xml_declaration=True)

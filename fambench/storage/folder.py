@@ -4,6 +4,7 @@ import json
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -17,19 +18,43 @@ from fambench.storage.store import Note, Store, read_results, read_versioned
 MAIN_OUTPUTS = ("results.json", "report.html", "report.md", "table2.csv", "table3.csv")
 
 
+@dataclass(frozen=True)
 class RunFolder(OutputFolder):
+    # Set where the user named a results file, which then opens as itself.
+    file: Path | None = None
+
     @classmethod
     def at(cls, path: Path) -> "RunFolder":
-        """Users also point at the results.json inside."""
-        return cls(path.parent if path.name == "results.json" else path)
+        return cls(path.parent, path) if path.is_file() else cls(path)
+
+    @property
+    def results_path(self) -> Path:
+        return self.file or self.path / "results.json"
 
     @property
     def holds_a_run(self) -> bool:
-        return self.store.plan_path.exists() or (self.path / "results.json").exists()
+        return self.store.plan_path.exists() or self.results_path.exists()
 
     @property
-    def has_only_results(self) -> bool:
-        return self.holds_a_run and not self.store.plan_path.exists()
+    def results_stand_alone(self) -> bool:
+        """Whether the results file is the run: it has no store, or came from elsewhere since."""
+        saved, store = self.results_path, self.store
+        if not saved.is_file():
+            return False
+        if self.file or not store.plan_path.exists():
+            return True
+        return not (store.knows(saved) or self._store_covers(saved))
+
+    def _store_covers(self, saved: Path) -> bool:
+        try:
+            theirs = read_results(saved)
+        except InputError:
+            return True  # a damaged file is rebuilt
+        ours = self.store.filled(read_results(self.store.plan_path))
+        return [cell.key for cell in theirs.cells] == [cell.key for cell in ours.cells] and all(
+            their.absence or not our.outcome or their == our
+            for their, our in zip(theirs.cells, ours.cells, strict=True)
+        )
 
     @property
     def holds_gpu_work(self) -> bool:
@@ -46,13 +71,18 @@ class RunFolder(OutputFolder):
 
     def load(self, note: Note = lambda _: None) -> Results:
         """From the store where there is one, so that a partial run shows all that is done."""
-        saved = self.path / "results.json"
-        if self.store.plan_path.exists():
-            results = self.store.filled(read_results(self.store.plan_path), note)
-            return self._with_lost_cells(results, saved)
-        if not saved.is_file():
+        if self.results_stand_alone:
+            return read_results(self.results_path)
+        if not self.store.plan_path.exists():
             raise InputError(f"{self.path} is not a run folder: it has no results.json.")
-        return read_results(saved)
+        self._require_known_format()
+        results = self.store.filled(read_results(self.store.plan_path), note)
+        return self._with_lost_cells(results, self.results_path)
+
+    def _require_known_format(self) -> None:
+        for earlier in (self.store.plan_path, self.results_path):
+            with suppress(OSError, KeyError, json.JSONDecodeError, UnicodeDecodeError):
+                read_versioned(earlier)
 
     def _with_lost_cells(self, results: Results, saved: Path) -> Results:
         """After half a copy or a clean-up, results.json may be all that still has a cell."""
@@ -78,9 +108,7 @@ class RunFolder(OutputFolder):
         if not is_ours and self.store.folder.exists() and any(self.store.folder.iterdir()):
             raise self._not_ours("store")
         self.require_ours(MAIN_OUTPUTS)
-        for earlier in (self.store.plan_path, self.path / "results.json"):
-            with suppress(OSError, KeyError, json.JSONDecodeError, UnicodeDecodeError):
-                read_versioned(earlier)  # refuses a newer format
+        self._require_known_format()
         self.store.folder.mkdir(parents=True, exist_ok=True)
         marker.touch()
         lock = FileLock(self.store.folder / "run.lock", blocking=False)
@@ -96,11 +124,14 @@ class RunFolder(OutputFolder):
         finally:
             lock.release()
 
+    def put_results_aside(self) -> None:
+        if self.results_path.exists():
+            self.store.put_aside(self.results_path)
+            self.store.remember(self.results_path)
+
     def begin(self, plan: Results) -> None:
         """Earlier results are put aside, in case this plan does not cover them."""
-        earlier = self.path / "results.json"
-        if earlier.exists():
-            self.store.put_aside(earlier)
+        self.put_results_aside()
         write_atomically(self.store.plan_path, plan.model_dump_json().encode())
 
 
@@ -117,6 +148,6 @@ def upgrade_notice(folder: RunFolder, plan: Results) -> str | None:
             return (
                 f"This folder was made by fambench {earlier.fambench_version}, whose code differs. "
                 f"These cells will be measured again: {kinds}. The old records stay in store/, "
-                "and the old results.json in store/history/."
+                "and the old results.json in store/history/. Unfinished training starts again."
             )
     return None

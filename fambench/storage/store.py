@@ -2,9 +2,11 @@
 
 import io
 import json
+import re
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from hashlib import sha256
 from pathlib import Path
 from typing import Any
 from zipfile import BadZipFile
@@ -12,7 +14,7 @@ from zipfile import BadZipFile
 import numpy as np
 
 from fambench.errors import InputError
-from fambench.records.keys import key_of, source_version
+from fambench.records.keys import UNSEALED, key_of, source_version
 from fambench.records.results import FORMAT_VERSION, Outcome, Results
 from fambench.storage.atomic import PARTIAL_SUFFIX, write_atomically
 from fambench.storage.migrations import migrated_outcome, migrated_results
@@ -50,9 +52,36 @@ class Store:
         write_atomically(self.cell_path(key), json.dumps(stored).encode())
 
     def put_aside(self, path: Path) -> None:
-        write_atomically(
-            self.folder / "history" / f"{source_version(path)}.json", path.read_bytes()
-        )
+        write_atomically(self._history_path(path), path.read_bytes())
+
+    def _history_path(self, path: Path) -> Path:
+        return self.folder / "history" / f"{source_version(path)}.json"
+
+    def remember(self, results: Path) -> None:
+        write_atomically(self.folder / "known-results", source_version(results).encode())
+
+    def knows(self, results: Path) -> bool:
+        """Whether this file is the last one that the store wrote or superseded."""
+        known = self.folder / "known-results"
+        if known.exists():
+            return known.read_text() == source_version(results)
+        return self._history_path(results).exists()  # format 1 kept no more than this
+
+    def write_checkpoint(self, key: str, state: bytes) -> None:
+        """`state` is safetensors with UNSEALED in its metadata, which the checksum replaces."""
+        sealed = state.replace(UNSEALED.encode(), sha256(state).hexdigest().encode(), 1)
+        write_atomically(self.checkpoint_path(key), sealed)
+
+    def read_checkpoint(self, key: str, note: Note) -> bytes | None:
+        if not (path := self.checkpoint_path(key)).exists():
+            return None
+        sealed = path.read_bytes()
+        if found := re.search(rb'"sha256":"(\w{64})"', sealed):
+            state = sealed.replace(found[1], UNSEALED.encode(), 1)
+            if sha256(state).hexdigest().encode() == found[1]:
+                return state
+        note(f"{path} is damaged, so that cell starts again.")
+        return None
 
     def read_outcome(self, key: str, note: Note = lambda _: None) -> Outcome | None:
         path = self.cell_path(key)

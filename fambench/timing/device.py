@@ -2,10 +2,10 @@
 
 from typing import Any
 
-import psutil
 import torch
 
 from fambench.errors import InputError
+from fambench.timing.host import total_memory_bytes
 
 
 def resolve_device(name: str | torch.device) -> torch.device:
@@ -28,7 +28,7 @@ def resolve_device(name: str | torch.device) -> torch.device:
 def memory_bytes(device: torch.device) -> int:
     if device.type == "cuda":
         return torch.cuda.get_device_properties(device).total_memory
-    return psutil.virtual_memory().total
+    return total_memory_bytes()
 
 
 def apply_settings(threads: int, tf32: bool) -> None:

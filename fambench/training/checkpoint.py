@@ -9,6 +9,8 @@ import torch
 from safetensors.torch import load, save
 from torch import Tensor, nn
 
+from fambench.records.keys import UNSEALED
+
 
 @dataclass
 class TrainingState:
@@ -32,7 +34,7 @@ class TrainingState:
         rest = [self.step, self.seconds, random.getstate(), np.random.get_state()]
         text = json.dumps(rest, default=np.ndarray.tolist)
         tensors["rest"] = torch.frombuffer(bytearray(text.encode()), dtype=torch.uint8)
-        return as_safetensors(tensors)
+        return as_safetensors(tensors, {"sha256": UNSEALED})
 
     @torch.no_grad()
     def restore(self, saved: bytes) -> None:
@@ -51,8 +53,12 @@ class TrainingState:
         np.random.set_state(tuple(numpy))
 
 
-def as_safetensors(tensors: dict[str, Tensor]) -> bytes:
+def as_safetensors(tensors: dict[str, Tensor], metadata: dict[str, str] | None = None) -> bytes:
     layout = torch.contiguous_format
     return save(
-        {name: t.detach().to("cpu", memory_format=layout, copy=True) for name, t in tensors.items()}
+        {
+            name: t.detach().to("cpu", memory_format=layout, copy=True)
+            for name, t in tensors.items()
+        },
+        metadata,
     )

@@ -35,6 +35,9 @@ def test_a_missing_or_failed_cell_fails_and_a_new_one_does_not():
     )
     assert failures([se, fam], [se]) == failures([se], [se, broken]) == [("cell", "missing")]
     assert failures([se], [se, fam]) == []
+    unmeasured = fam.model_copy(update={"outcome": None})
+    for base in ([broken], [unmeasured], [se, broken]):
+        assert ("cell", "no base") in failures(base, [se, fam])
     assert failures([time_cell({"none": 1, "se": 2})], [time_cell({"none": 1})]) == [
         ("cell", "missing")
     ]
@@ -46,7 +49,8 @@ def test_time_needs_opting_in_size_and_significance():
     def after(none, fam, noise=0.002):
         return [time_cell({"none": none, "fam": fam}, noise, seed=1)]
 
-    assert failures(base, after(100, 150)) == []
+    with pytest.raises(InputError, match="share no figure that is being compared"):
+        failures(base, after(100, 150))
     assert failures(base, after(100, 150), time=0.1) == [("time over none", "regressed")]
     assert failures(base, after(100, 126), time=0.1) == []
     assert failures(base, after(100, 125, noise=0.3), time=0.0) == []
@@ -57,7 +61,7 @@ def test_memory():
     base, new = (
         [time_cell({"none": 1, "fam": 1}, peaks={"none": 100, "fam": peak})] for peak in (100, 110)
     )
-    assert (failures(base, new), failures(base, new, memory=0.2)) == ([], [])
+    assert failures(base, new, memory=0.2) == []
     assert failures(base, new, memory=0.05) == [("peak_bytes", "regressed")]
 
 
@@ -68,11 +72,7 @@ def test_dsc_needs_size_and_significance():
             mean + noise * np.random.default_rng(round(100 * mean)).standard_normal((seeds, 8)),
         )
 
-    assert (
-        failures(trained(0.7), trained(0.6))
-        == failures(trained(0.7), trained(0.69), dsc=0.02)
-        == []
-    )
+    assert failures(trained(0.7), trained(0.69), dsc=0.02) == []
     assert failures(trained(0.7), trained(0.66, noise=0.1), dsc=0.001) == []
     assert failures(trained(0.7), trained(0.6), dsc=0.02) == [("dsc", "regressed")]
     with pytest.raises(InputError, match="two or more seeds"):
@@ -90,7 +90,7 @@ def test_unlike_hardware_is_refused_only_where_it_matters():
     base, new = (
         [time_cell({"none": 1, "se": 2}, environment=machine)] for machine in (MACHINE, other)
     )
-    assert failures(base, new) == []
+    assert failures(base, new, memory=0.1) == []
     with pytest.raises(InputError, match="hardware is Test, 2 threads in the base and Other"):
         failures(base, new, time=0.1)
 
@@ -100,7 +100,7 @@ def test_junit_and_markdown_name_the_regression():
         run_of([count_cell("<a|b>", 1, 5)]), run_of([count_cell("<a|b>", 2, 5)]), Tolerances()
     )
     suite = ElementTree.fromstring(junit_xml(checks))[0]
-    assert (suite.get("tests"), suite.get("failures")) == ("4", "1")
+    assert [suite.get(name) for name in ("tests", "failures", "errors")] == ["4", "1", "0"]
     assert "<a|b>" in suite.find("testcase[failure]").get("classname")
     assert (
         r"| regressed | count-network unet \<a\|b\> 1x1x672x752 | params | 1 to 2"
@@ -125,3 +125,12 @@ def test_a_change_lost_in_noise_is_not_called_the_same(noise, status):
     assert [(check.status, check.fails) for check in checks] == [(status, False)] * 2
     assert "Not compared: memory;" in gate_markdown(checks)
     assert ("| unresolved |" in gate_markdown(checks)) == (status == "unresolved")
+
+
+def test_junit_stays_well_formed_and_counts_what_could_not_be_compared():
+    checks = compare(
+        run_of([count_cell("a\x1bb", 1, 5)]), run_of([count_cell("c", 1, 5)]), Tolerances()
+    )
+    suite = ElementTree.fromstring(junit_xml(checks))[0]
+    assert suite.get("errors") == "1"
+    assert r"a\x1bb" in suite.find("testcase[error]").get("classname")

@@ -13,9 +13,11 @@ from fambench.execution.job import Forecast, Job
 from fambench.execution.pool import Pool
 from fambench.execution.progress import Progress
 from fambench.execution.resources import find_resources
+from fambench.execution.slurm import sbatch_options
 from fambench.measures.timed_groups import _calmer_of_two
 from fambench.records.checks import Checked
 from fambench.records.results import Cell
+from fambench.records.suite import SlurmSettings
 from fambench.records.timing import Timings
 from fambench.runs.suite import load_suite
 from fambench.storage.store import Store
@@ -90,3 +92,12 @@ def test_a_gpu_run_does_not_start_again_on_the_cpu_unasked(tmp_path, monkeypatch
     with pytest.raises(fambench.InputError, match=r"was run on a GPU.*--device cpu"):
         fambench.run(tiny_suite(tmp_path), only="count", out=folder, quiet=True)
     assert plan.read_text() == on_gpu
+
+
+def test_slurms_arrays_wait_for_each_other_and_false_options_are_left_out():
+    own = SlurmSettings(sbatch={"exclusive": False, "dependency": "afterok:3"})
+    assert sbatch_options(own, True, ["7_0", "7_1", "9_0"]) == {
+        "requeue": True,
+        "dependency": "afterok:3,afterany:7:9",
+    }
+    assert sbatch_options(SlurmSettings(), True, []) == {"exclusive": True, "requeue": True}

@@ -30,7 +30,14 @@ def test_a_detached_and_pre_empted_run_equals_a_local_one(tmp_path):
         tmp_path / "cluster",
     )
     on_cluster = "run", suite, "--executor", "slurm", "--out", out
-    fambench(*on_cluster, "--no-wait")
+    # As from inside another job, whose share of memory and cores is not ours.
+    fambench(
+        *on_cluster,
+        "--no-wait",
+        SLURM_JOB_ID="999",
+        SLURM_CPUS_PER_TASK="64",
+        SLURM_MEM_PER_CPU="999999",
+    )
     ledger = out / "store" / "slurm" / "submitted.json"
     ids = json.loads(ledger.read_text())
     assert all("_" in job_id for job_id in ids.values())  # tasks of arrays
@@ -53,14 +60,17 @@ def test_a_detached_and_pre_empted_run_equals_a_local_one(tmp_path):
     assert load(out).table3.latency_ms.notna().all()
 
 
-def test_a_cancelled_job_leaves_a_hole(tmp_path, monkeypatch):
+def test_a_cancelled_job_leaves_a_reason(tmp_path, monkeypatch, capfd):
     monkeypatch.setattr("fambench.execution.slurm.SECONDS_BEFORE_LOST", 3)
-    suite = tiny_suite(tmp_path, ("[train]", "[slurm]\nsbatch = {hold = true}\n[train]"))
-    canceller = subprocess.Popen(
-        ["sh", "-c", 'until [ -n "$(squeue -h)" ]; do sleep 1; done; sleep 2; scancel --me']
+    suite = tiny_suite(
+        tmp_path, ("[train]", "[slurm]\nsbatch = {hold = true, exclusive = false}\n[train]")
     )
-    done = run(suite, only="count", executor="slurm", out=tmp_path / "out", quiet=True)
+    canceller = subprocess.Popen(
+        ["sh", "-c", 'until [ -n "$(squeue -h)" ]; do sleep 1; done; sleep 4; scancel --me']
+    )
+    done = run(suite, only="count", executor="slurm", out=tmp_path / "out")
     canceller.wait()
+    assert "Slurm is holding job" in capfd.readouterr().err
     assert "ended without a result" in done.failures[0]
 
 

@@ -5,14 +5,19 @@ import shutil
 from pathlib import Path
 
 import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
 from safetensors.torch import load_file
 
-from fambench import InputError, build_network, load
+from fambench import InputError, api, build_network, load
 from fambench.errors import StorageError
+from fambench.records.keys import UNSEALED
 from fambench.records.results import Outcome
 from fambench.storage.atomic import write_atomically
 from fambench.storage.folder import RunFolder
 from fambench.storage.store import Store
+from fambench.training.checkpoint import as_safetensors
 from tests.commands import fambench, read_csv, tiny_suite
 
 STORED_RUNS = sorted((Path(__file__).parent / "stored").iterdir())
@@ -132,3 +137,51 @@ def test_resuming_an_older_folder_says_what_is_measured_again_and_keeps_its_reco
     assert {path: path.read_bytes() for path in old} == old
     (kept,) = (folder / "store" / "history").iterdir()
     assert kept.read_bytes() == (STORED_RUNS[0] / "results.json").read_bytes()
+
+
+def pulled_into(folder, edit=('"params":132', '"params":64')):
+    """A newer results.json arrives, as from `git pull`, beside an older store."""
+    text = (folder / "results.json").read_text()
+    assert edit[0] in text
+    (folder / "results.json").write_text(newer := text.replace(*edit))
+    return newer
+
+
+@pytest.mark.parametrize("was_rebuilt", [False, True])
+def test_a_newer_results_file_is_not_shadowed_by_an_older_store(tmp_path, was_rebuilt):
+    folder = shutil.copytree(STORED_RUNS[0], tmp_path / "base")
+    if was_rebuilt:
+        api.write_report(RunFolder(folder), print)
+    newer = pulled_into(folder)
+    assert load(folder).table2.params.tolist() == [64, 128]
+    assert (
+        "64 to 132"
+        in fambench("compare", folder, STORED_RUNS[0], "--out", tmp_path / "c", status=1).stdout
+    )
+    api.write_report(RunFolder(folder), print)
+    assert (folder / "results.json").read_text() == newer
+
+
+def test_a_results_file_opens_as_itself_under_any_name(tmp_path):
+    folder = shutil.copytree(STORED_RUNS[0], tmp_path / "run")
+    (folder / "baseline.json").write_text(pulled_into(shutil.copytree(folder, tmp_path / "other")))
+    assert [load(folder / n).table2.params[0] for n in ("baseline.json", "results.json")] == [
+        64,
+        132,
+    ]
+    fambench("report", folder / "baseline.json", cwd=tmp_path)
+    assert read_csv(tmp_path / "reports" / "baseline" / "table2.csv")[0]["params"] == "64"
+    assert load(folder).table2.params[0] == 132
+
+
+@given(st.integers(0, 10_000))
+def test_damage_anywhere_in_a_checkpoint_is_found(tmp_path_factory, place):
+    store, notes = Store(tmp_path_factory.mktemp("store")), []
+    state = as_safetensors({"weights": torch.arange(100.0)}, {"sha256": UNSEALED})
+    store.write_checkpoint("k", state)
+    assert store.read_checkpoint("k", notes.append) == state
+    assert load_file(store.checkpoint_path("k"))["weights"][99] == 99
+    content = bytearray(store.checkpoint_path("k").read_bytes())
+    content[place % len(content)] ^= 1
+    store.checkpoint_path("k").write_bytes(content)
+    assert (store.read_checkpoint("k", notes.append), len(notes)) == (None, 1)

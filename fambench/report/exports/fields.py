@@ -19,7 +19,7 @@ def field_of(record: object, *names: str) -> Any:
 
 
 def shape_field(shape: Shape | None) -> str | None:
-    return shape and shape_text(shape)
+    return shape_text(shape) if shape else None
 
 
 def count_fields(counted: Counted | None) -> Row:

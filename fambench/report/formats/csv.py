@@ -4,11 +4,15 @@ import csv
 import io
 from typing import Any
 
+from fambench.errors import printable
+
 
 def csv_text(rows: list[dict[str, Any]]) -> str:
     def cell(value: Any) -> Any:
-        is_formula = isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r"))
-        return f"'{value}" if is_formula else value
+        if not isinstance(value, str):
+            return value
+        shown = printable(value)
+        return f"'{shown}" if shown.lstrip().startswith(("=", "+", "-", "@")) else shown
 
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")

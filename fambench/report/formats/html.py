@@ -4,6 +4,7 @@ from base64 import b64encode
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from fambench.errors import printable
 from fambench.report.document import Document
 
 TONES = {
@@ -18,6 +19,7 @@ def html(document: Document, pngs: dict[str, bytes]) -> str:
     environment = Environment(
         loader=PackageLoader("fambench.report"),
         autoescape=True,
+        finalize=lambda value: printable(value) if type(value) is str else value,
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,

@@ -2,6 +2,7 @@
 
 import re
 
+from fambench.errors import printable
 from fambench.report.document import Column, Table
 
 LATEX_ESCAPES = str.maketrans(
@@ -21,11 +22,15 @@ LATEX_ESCAPES = str.maketrans(
 )
 
 
+def _escaped(text: str) -> str:
+    return printable(text).translate(LATEX_ESCAPES)
+
+
 def latex(table: Table) -> str:
     """For booktabs and graphicx. The table shrinks to the line only if it is too wide."""
 
     def line(cells: list[str]) -> str:
-        return " & ".join(cell.translate(LATEX_ESCAPES) for cell in cells) + r" \\"
+        return " & ".join(_escaped(cell) for cell in cells) + r" \\"
 
     def alignment(index: int, column: Column) -> str:
         is_prose = max(len(row[index].text) for row in table.rows) > 45
@@ -44,7 +49,7 @@ def latex(table: Table) -> str:
         [
             r"\begin{table}",
             r"\centering",
-            rf"\caption{{{' '.join(caption).translate(LATEX_ESCAPES)}}}",
+            rf"\caption{{{_escaped(' '.join(caption))}}}",
             r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
             rf"\begin{{tabular}}{{{alignments}}}",
             r"\toprule",

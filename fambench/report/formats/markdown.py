@@ -2,6 +2,7 @@
 
 import re
 
+from fambench.errors import printable
 from fambench.report.document import Code, Column, Document, Part, Picture
 
 MARKDOWN_SPECIALS = [
@@ -14,7 +15,7 @@ MARKDOWN_SPECIALS = [
 
 
 def _markdown_text(text: str) -> str:
-    return re.sub("|".join(MARKDOWN_SPECIALS), r"\\\g<0>", " ".join(text.split()))
+    return re.sub("|".join(MARKDOWN_SPECIALS), r"\\\g<0>", " ".join(printable(text).split()))
 
 
 def heading(column: Column) -> str:
@@ -25,7 +26,7 @@ def _markdown_part(part: Part) -> str:
     if isinstance(part, str):
         return _markdown_text(part)
     if isinstance(part, Code):
-        return "\n".join(f"    {line}" for line in part.text.splitlines())
+        return "\n".join(f"    {printable(line)}" for line in part.text.splitlines())
     if isinstance(part, Picture):
         return f"![{part.name}](figures/{part.name}.png)\n\n{_markdown_text(part.caption)}"
     lines = [

@@ -4,6 +4,7 @@ from rich import box
 from rich.table import Table as RichTable
 from rich.text import Text
 
+from fambench.errors import printable
 from fambench.report.document import Table
 
 
@@ -11,7 +12,7 @@ def terminal(table: Table) -> RichTable:
     """Details go under the table, so that narrow terminals keep every digit."""
     table = table.without_empty_columns()
     shown = RichTable(
-        title=Text(table.title, "bold"),
+        title=Text(printable(table.title), "bold"),
         title_justify="left",
         box=box.SIMPLE_HEAD,
         pad_edge=False,
@@ -24,16 +25,16 @@ def terminal(table: Table) -> RichTable:
             for word in [*row[index].text.split(), *column.title.split()]
         )
         shown.add_column(
-            Text(column.title),
+            Text(printable(column.title)),
             justify="left" if column.is_text else "right",
             min_width=longest_word,
             overflow="fold",
         )
     for row in table.rows:
-        shown.add_row(*(Text(value.text) for value in row))
+        shown.add_row(*(Text(printable(value.text)) for value in row))
     return shown
 
 
 def terminal_notes(table: Table) -> str:
     details = [f"{c.title}: {c.detail}." for c in table.without_empty_columns().columns if c.detail]
-    return " ".join([*details, *table.notes])
+    return printable(" ".join([*details, *table.notes]))
