@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from fambench.attention.spec import BlockSpec as BlockSpec
     from fambench.backends.switch import use_backend as use_backend
     from fambench.counting.count import count_ops as count_ops
+    from fambench.counting.user_rules import register_rule as register_rule
     from fambench.data.lung_ct.prior import shape_prior as shape_prior
     from fambench.errors import InputError as InputError
     from fambench.networks.build import build_network as build_network
@@ -27,6 +28,7 @@ _EXPORTS = {
     "build_network": "networks.build",
     "count_ops": "counting.count",
     "load": "api",
+    "register_rule": "counting.user_rules",
     "run": "api",
     "shape_prior": "data.prior",
     "time_calls": "timing.sampling",

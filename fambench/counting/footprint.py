@@ -6,10 +6,12 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.utils._pytree import tree_leaves
+from torch._ops import HigherOrderOperator
 
-from fambench.counting.borrowing import StandIn, borrowed, shape_only
+from fambench.counting.borrowing import StandIn, borrowed, shape_lazy_weights, shape_only
+from fambench.counting.operators import name_of, tensors_in
 from fambench.counting.shapes import ShapeMode
+from fambench.counting.written_out import WRITTEN_OUT
 
 LARGE_ELEMENTS = 4096
 
@@ -22,11 +24,13 @@ class Footprint(ShapeMode):
         self._held_bytes = 0
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if isinstance(func, HigherOrderOperator):
+            if name_of(func) not in WRITTEN_OUT:
+                return func(*args, **(kwargs or {}))
+            with self:
+                return WRITTEN_OUT[name_of(func)](*args, **(kwargs or {}))
         result = self.call(func, args, kwargs or {})
-        inputs, outputs = (
-            [leaf for leaf in tree_leaves(tree) if isinstance(leaf, Tensor)]
-            for tree in (args, result)
-        )
+        inputs, outputs = list(tensors_in(args)), list(tensors_in(result))
         if inputs and not func.is_view and is_heavy(*inputs, *outputs):
             self.heavy_operators.add(func)
         held = [tensor.untyped_storage() for tensor in inputs]
@@ -48,6 +52,8 @@ def is_heavy(*values: object) -> bool:
 def footprint_of(
     module: nn.Module, inputs: Sequence[Tensor], stand_in: StandIn = shape_only
 ) -> Footprint:
-    with borrowed(module, inputs, stand_in) as stand_ins, torch.no_grad(), Footprint() as footprint:
-        module(*stand_ins)
+    with borrowed(module, inputs, stand_in) as stand_ins:
+        shape_lazy_weights(module, *stand_ins)
+        with torch.no_grad(), Footprint() as footprint:
+            module(*stand_ins)
     return footprint

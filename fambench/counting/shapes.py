@@ -6,7 +6,11 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch._ops import HigherOrderOperator
 from torch.utils._python_dispatch import TorchDispatchMode
+
+from fambench.counting.operators import name_of, tensors_in
+from fambench.counting.rules.recurrent import UNITS
 
 Layout = tuple[tuple[int, ...], tuple[int, ...], torch.dtype]
 MAX_REMEMBERED = 100_000
@@ -15,6 +19,8 @@ _results: dict[Hashable, list[Layout]] = {}
 
 class ShapeMode(TorchDispatchMode):
     """Most meta kernels are slow Python, and networks repeat themselves, so results are reused."""
+
+    supports_higher_order_operators = True
 
     @classmethod
     def _should_skip_dynamo(cls) -> bool:
@@ -25,9 +31,10 @@ class ShapeMode(TorchDispatchMode):
 
     @staticmethod
     def call(func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
-        on_shapes = args and isinstance(args[0], Tensor) and args[0].is_meta
-        if not (on_shapes and _makes_new_tensors(func)) or "device" in kwargs:
+        if not (_makes_new_tensors(func) and _on_shapes(args)) or "device" in kwargs:
             return func(*args, **kwargs)
+        if name_of(func) in UNITS and func._overloadname == "input":
+            return _recurrent_layers(func, *args)
         key = (func, _signature(args), _signature(list(kwargs.items())))
         if key not in _results:
             result = func(*args, **kwargs)
@@ -42,8 +49,25 @@ class ShapeMode(TorchDispatchMode):
         return made[0] if len(made) == 1 else tuple(made)
 
 
+def _on_shapes(args: Any) -> bool:
+    """The values of a real mask or list of lengths among the arguments may decide the shape."""
+    starts_on_meta = bool(args) and isinstance(args[0], Tensor) and args[0].is_meta
+    return starts_on_meta and all(tensor.is_meta or not tensor.ndim for tensor in tensors_in(args))
+
+
+def _recurrent_layers(func: Any, x: Tensor, *rest: Any) -> tuple[Tensor, ...]:
+    """One step gives the shapes. torch would take every step, and a map has thousands."""
+    batch_first = rest[-1]
+    time_first = x.transpose(0, 1) if batch_first else x
+    one_step, *states = func(time_first[:1], *rest[:-1], False)
+    output = one_step.new_empty(len(time_first), *one_step.shape[1:])
+    return output.transpose(0, 1) if batch_first else output, *states
+
+
 @cache
 def _makes_new_tensors(func: Any) -> bool:
+    if isinstance(func, HigherOrderOperator):
+        return False
     returns = func._schema.returns
     fresh = all(str(value.type) == "Tensor" and value.alias_info is None for value in returns)
     return bool(returns) and fresh and not func._schema.is_mutable

@@ -1,19 +1,27 @@
 """Seeing every operator that a forward pass runs, and charging it to a module."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
-from math import prod
+from functools import partial
 from typing import Any
 
-import torch
 from torch import Tensor, nn
-from torch.utils._pytree import tree_leaves
+from torch._ops import HigherOrderOperator
+from torch.overrides import TorchFunctionMode
 
-from fambench.counting.rules import COPIES, NO_WORK, RULES, Fields, tagged_rule
+from fambench.counting.charging import Charge, bytes_moved, charge_for, does_no_work
+from fambench.counting.graphs import is_graph, is_training_call
+from fambench.counting.operators import name_of, tensors_in
+from fambench.counting.rules.copies import no_arithmetic
+from fambench.counting.rules.reasons import reason_for
+from fambench.counting.rules.table import RULES, Rule
 from fambench.counting.shapes import ShapeMode
+from fambench.counting.user_rules import OPERATOR_RULES, module_rule
+from fambench.counting.written_out import WRITTEN_OUT
 
 # The copies that these make on the way to a matrix product are an accident of spelling.
 PRODUCT_SPELLINGS = {"einsum", "tensordot"}
+WAYS_OUT_OF_TORCH = {Tensor.numpy, Tensor.__array__, Tensor.__dlpack__, Tensor.data_ptr}
+OUTSIDE_TORCH = Charge({}, "Values were handed to NumPy or to a kernel that torch cannot see.")
 
 
 class OperatorTrace(ShapeMode):
@@ -23,8 +31,13 @@ class OperatorTrace(ShapeMode):
         super().__init__()
         self.rows: defaultdict[tuple[str, str], Counter[str]] = defaultdict(Counter)
         self.unknown: Counter[str] = Counter()
-        self._modules = [""]
+        self.unknown_reasons: dict[str, str] = {}
+        self.user_rules: Counter[str] = Counter()
+        self.ran_training_graph = False
+        self._modules: list[str] = []
         self._composites: list[str] = []
+        self._graphs: set[str] = set()
+        self._modules_with_rules: set[str] = set()
 
     def follow(self, root: nn.Module) -> None:
         """Adds hooks for good, so `root` must be borrowed."""
@@ -32,42 +45,56 @@ class OperatorTrace(ShapeMode):
         def leave(*_: object) -> None:
             self._modules.pop()
 
+        # Through `nn.Module`, since a scripted module refuses these methods but runs the hooks.
         for path, module in root.named_modules():
-            module.register_forward_pre_hook(
-                lambda *_, path=path: self._modules.append(path), prepend=True
+            nn.Module.register_forward_pre_hook(
+                module, lambda *_, path=path: self._modules.append(path), prepend=True
             )
-            module.register_forward_hook(leave, always_call=True)
+            if rule := module_rule(module):
+                self._modules_with_rules.add(path)
+                module.register_forward_hook(partial(self._charge_module, rule), with_kwargs=True)
+            if is_graph(module):
+                self._graphs.add(path)
+            nn.Module.register_forward_hook(module, leave, always_call=True)
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        kwargs = kwargs or {}
-        name = func.overloadpacket.__name__
-        name = name if name.endswith("__") else name.removesuffix("_")
-        if func.namespace != "aten":
-            name = f"{func.namespace}::{name}"
-        rule = RULES.get(name)
-        if rule is None and name not in COPIES:
-            result = self._in_parts(func, name, args, kwargs)
+        kwargs, name = kwargs or {}, name_of(func)
+        if self.is_under_module_rule():
+            return self.call(func, args, kwargs)
+        if name in WRITTEN_OUT:
+            return self._in_parts(name, WRITTEN_OUT[name], args, kwargs)
+        if isinstance(func, HigherOrderOperator):
+            self.record(name, Charge({}, reason_for(name)))
+            return func(*args, **kwargs)
+        if self._current_module in self._graphs and is_training_call(func, args, kwargs):
+            self.ran_training_graph = True
+        rule, user_rule = RULES.get(name), OPERATOR_RULES.get(name)
+        if rule is None and user_rule is None:
+            result = self._in_parts(name, func.decompose, args, kwargs)
             if result is not NotImplemented:
                 return result
         result = self.call(func, args, kwargs)
-        if func.is_view or name in NO_WORK or torch.Tag.inplace_view in func.tags:
-            return result
-        outputs = list(_tensors(result))[:1]  # the others are indices and saved statistics
-        fields: Fields = {}
-        if name in COPIES:
-            if PRODUCT_SPELLINGS.intersection(self._composites):
-                return result
-        elif outputs and (rule := rule or tagged_rule(func, name)):
-            fields = rule(outputs[0], *args, **kwargs)
-        else:
-            self.unknown[name] += 1
-        moved = {id(tensor): _bytes(tensor) for tensor in _tensors((args, kwargs))}
-        fields["bytes_moved"] = sum(moved.values()) + sum(map(_bytes, outputs))
-        self.rows[self._modules[-1], name].update(fields)
+        is_accident = rule is no_arithmetic and PRODUCT_SPELLINGS.intersection(self._composites)
+        if not (is_accident or does_no_work(func)):
+            self.record(name, charge_for(func, args, kwargs, result, user_rule))
+        if user_rule is not None:
+            self.user_rules[name] += 1
         return result
 
-    def _in_parts(self, func: Any, name: str, args: Any, kwargs: Any) -> Any:
-        parts = _written_out_attention if name == "scaled_dot_product_attention" else func.decompose
+    def record(self, name: str, charge: Charge) -> None:
+        self.rows[self._current_module, name].update(charge.fields)
+        if charge.why_unknown is not None:
+            self.unknown[name] += 1
+            self.unknown_reasons[name] = charge.why_unknown
+
+    def is_under_module_rule(self) -> bool:
+        return not self._modules_with_rules.isdisjoint(self._modules)
+
+    @property
+    def _current_module(self) -> str:
+        return self._modules[-1] if self._modules else ""
+
+    def _in_parts(self, name: str, parts: Any, args: Any, kwargs: Any) -> Any:
         self._composites.append(name)
         try:
             with self:
@@ -75,36 +102,26 @@ class OperatorTrace(ShapeMode):
         finally:
             self._composites.pop()
 
-
-def _written_out_attention(
-    query: Tensor,
-    key: Tensor,
-    value: Tensor,
-    attn_mask: Tensor | None = None,
-    dropout_p: float = 0.0,
-    is_causal: bool = False,
-    *,
-    scale: float | None = None,
-    enable_gqa: bool = False,
-) -> Tensor:
-    """Each device fuses attention in its own way; all are counted as this."""
-    if enable_gqa:
-        repeats = query.shape[-3] // key.shape[-3]
-        key, value = (tensor.repeat_interleave(repeats, -3) for tensor in (key, value))
-    scores = query @ key.mT * (query.shape[-1] ** -0.5 if scale is None else scale)
-    if is_causal:
-        attn_mask = scores.new_ones(scores.shape[-2:], dtype=torch.bool).tril()
-    if attn_mask is not None:
-        is_boolean = attn_mask.dtype == torch.bool
-        scores = scores.where(attn_mask, -torch.inf) if is_boolean else scores + attn_mask
-    return torch.dropout(scores.softmax(-1), dropout_p, True) @ value
+    def _charge_module(
+        self, rule: Rule, module: nn.Module, args: Any, kwargs: Any, output: Any
+    ) -> None:
+        if self._modules_with_rules.intersection(self._modules[:-1]):
+            return  # an outer module's rule covers this one
+        name = type(module).__name__
+        inputs = [*tensors_in((args, kwargs)), *module.parameters()]
+        moved = {"bytes_moved": bytes_moved(inputs, tensors_in(output))}
+        self.record(name, Charge((rule(output, module, *args, **kwargs) or {}) | moved))
+        self.user_rules[name] += 1
 
 
-def _tensors(tree: object) -> Iterator[Tensor]:
-    return (leaf for leaf in tree_leaves(tree) if isinstance(leaf, Tensor))
+class OutsideWork(TorchFunctionMode):
+    """Tells a trace when real values leave torch, since what is done to them cannot be counted."""
 
+    def __init__(self, trace: OperatorTrace) -> None:
+        super().__init__()
+        self.trace = trace
 
-def _bytes(tensor: Tensor) -> int:
-    """An expanded axis is read once, as a broadcast one is."""
-    sizes = (size for size, step in zip(tensor.shape, tensor.stride(), strict=True) if step)
-    return prod(sizes) * tensor.element_size()
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func in WAYS_OUT_OF_TORCH and not self.trace.is_under_module_rule():
+            self.trace.record("work outside torch", OUTSIDE_TORCH)
+        return func(*args, **(kwargs or {}))

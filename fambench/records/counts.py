@@ -47,6 +47,10 @@ class OpCounts(Cost):
     # Calls of operators that have no rule. Their arithmetic is missing from the totals.
     unknown: dict[str, int]
     counted_on: Literal["shapes", "real tensors"]
+    # Why each operator in `unknown` has no rule.
+    unknown_reasons: dict[str, str] = {}
+    # Calls of the operators and modules that were counted by a rule of the user's.
+    user_rules: dict[str, int] = {}
 
     @property
     def is_lower_bound(self) -> bool:
@@ -62,6 +66,8 @@ class PeerCount(Record):
     reason: str | None = None
     # Its figure less ours, in MACs for the whole batch, by kind of operator.
     excess_macs: dict[str, int] = {}
+    # The name and version of the package that gave the figure, such as "ultralytics-thop 2.0.18".
+    distribution: str | None = None
 
 
 class Counted(Record):

@@ -166,8 +166,8 @@ def test_rows_sum_to_the_total_on_every_backend():
 
 
 def test_an_operator_without_a_rule_is_named():
-    counts = count_ops(Function(lambda x: torch.fft.rfft2(x).abs()), torch.rand(1, 2, 8, 8))
-    assert (counts.unknown, counts.is_lower_bound) == ({"_fft_r2c": 1}, True)
+    counts = count_ops(Function(lambda x: torch.linalg.inv(x)), torch.rand(1, 2, 8, 8))
+    assert (counts.unknown, counts.is_lower_bound) == ({"linalg_inv_ex": 1}, True)
 
 
 def test_real_tensors_give_the_counts_that_shapes_do(device):
