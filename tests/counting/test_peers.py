@@ -1,11 +1,17 @@
 """The outside counters, and our shortcuts to them."""
 
+import sys
+from base64 import urlsafe_b64encode
+from hashlib import sha256
+from importlib.metadata import version
+
 import pytest
 import torch
 from fambench.runs.count_cells import count_block, count_network
 from torch import nn
 
 from fambench import BlockSpec, build_network, count_ops
+from fambench.counting.distributions import distribution_of
 from fambench.counting.peers import count_with_peers
 from fambench.networks.spec import NetworkSpec
 from tests.counting.usual_calls import usual_counts
@@ -67,3 +73,31 @@ def test_real_kernels_are_back_afterwards():
     before = model(x)
     peers(model, x)
     assert torch.equal(model(x), before)
+
+
+def test_each_figure_names_its_distribution():
+    found = peers(nn.ReLU(), torch.rand(1, 4))
+    assert found["fvcore"].distribution == f"fvcore {version('fvcore')}"
+    assert found["torch"].distribution == f"torch {version('torch')}"
+    assert found["thop"].distribution.endswith(f"thop {found['thop'].version}")
+
+
+def test_a_missing_thop_gives_a_reason_and_leaves_the_others(monkeypatch):
+    monkeypatch.setitem(sys.modules, "thop", None)  # Python's mark for a module that is absent
+    found = peers(nn.Linear(4, 2), torch.rand(1, 4))
+    assert (found["thop"].value, found["thop"].distribution) == (None, None)
+    assert found["thop"].reason.startswith("thop is not installed. Install fambench with its")
+    assert found["torch"].value == 16
+
+
+@pytest.mark.parametrize("order", [("first", "second"), ("second", "first")])
+def test_of_two_distributions_of_one_file_the_later_is_named(order, tmp_path, monkeypatch):
+    file = tmp_path / "contested.py"
+    for name in order:
+        file.write_text(f"# from {name}")
+        digest = urlsafe_b64encode(sha256(file.read_bytes()).digest()).decode().rstrip("=")
+        (info := tmp_path / f"{name}-1.0.dist-info").mkdir()
+        (info / "METADATA").write_text(f"Name: {name}\nVersion: 1.0\n")
+        (info / "RECORD").write_text(f"contested.py,sha256={digest},{file.stat().st_size}\n")
+    monkeypatch.syspath_prepend(tmp_path)
+    assert distribution_of(str(file), ("first", "second")).name == order[-1]

@@ -7,7 +7,7 @@ from ptflops import get_model_complexity_info
 from thop import profile
 from torch.utils.flop_counter import FlopCounterMode
 
-from fambench.counting.peers import fvcore_counter
+from fambench.counting.peer_calls import fvcore_counter
 
 
 @torch.no_grad()
