@@ -2,6 +2,7 @@
 
 import random
 import sys
+from collections import OrderedDict
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from copy import copy
@@ -12,6 +13,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.modules.lazy import LazyModuleMixin
+from torch.nn.parallel import DistributedDataParallel
 from torch.nn.parameter import is_lazy
 from torch.utils._pytree import tree_map_only
 from torch.utils.hooks import RemovableHandle
@@ -66,7 +68,8 @@ def replacing(stand_in: StandIn) -> Replace:
     def stand_in_for(tensor: Tensor) -> Tensor:
         if is_lazy(tensor):
             lazy: Any = type(tensor)
-            return lazy(False, stand_in(tensor.data).device, tensor.dtype)
+            device = stand_in(torch.empty(0, device=tensor.device)).device
+            return lazy(requires_grad=False, device=device, dtype=tensor.dtype)
         if isinstance(tensor, nn.Parameter):
             return nn.Parameter(stand_in(tensor), requires_grad=False)
         return stand_in(tensor)
@@ -88,19 +91,28 @@ def _borrow(part: nn.Module, replace: Replace, undo: ExitStack) -> None:
     if is_graph(part):  # an exported module has versions of these that only raise an error
         attributes.pop("train", None)
         attributes.pop("eval", None)
-    if isinstance(part, nn.DataParallel):  # it would run its replicas in other threads
-        attributes["device_ids"] = []
+    if isinstance(part, nn.DataParallel | DistributedDataParallel):
+        attributes["forward"] = part.module.__call__  # no other thread or rank takes part
     if isinstance(part, LazyModuleMixin):
         _borrow_lazy(part, undo)
 
 
 def _borrow_attributes(part: nn.Module, replace: Replace, undo: ExitStack) -> dict[str, Any]:
     attributes, before = vars(part), dict(vars(part))
-    undo.callback(attributes.update, before)
-    undo.callback(attributes.clear)
+    undo.callback(_restore, attributes, before)
     for name, value in before.items():
-        attributes[name] = copy(value) if isinstance(value, dict | list | set) else replace(value)
+        if type(value) is OrderedDict:  # each module has a dozen, and `copy` is slow on them
+            attributes[name] = value.copy()
+        elif isinstance(value, dict | list | set):
+            attributes[name] = copy(value)
+        else:
+            attributes[name] = replace(value)
     return attributes
+
+
+def _restore(attributes: dict[str, Any], before: dict[str, Any]) -> None:
+    attributes.clear()
+    attributes.update(before)
 
 
 def _borrow_lazy(part: Any, undo: ExitStack) -> None:
@@ -137,6 +149,6 @@ def _keep_random_state(undo: ExitStack) -> None:
 def _run_eagerly(undo: ExitStack) -> None:
     """Each of these takes a second to import, and nothing can have used one that is not loaded."""
     if FLEX_ATTENTION in sys.modules:  # it refuses the meta device, though it needs no values
-        undo.enter_context(patch(f"{FLEX_ATTENTION}._validate_device"))
+        undo.enter_context(patch(f"{FLEX_ATTENTION}._validate_device", lambda *_: None))
     if FLEX_ATTENTION in sys.modules or "torch._dynamo" in sys.modules:
         undo.enter_context(torch.compiler.set_stance("force_eager"))

@@ -22,6 +22,7 @@ from fambench.counting.rules.pointwise import pointwise
 from fambench.counting.rules.reasons import SPARSE_OR_NESTED, reason_for
 from fambench.counting.rules.reductions import rule_for_reduction
 from fambench.counting.rules.table import RULES, Fields, Rule
+from fambench.counting.written_out import WRITTEN_OUT
 
 
 @dataclass(frozen=True)
@@ -55,7 +56,8 @@ def rule_for(operator: Any) -> Rule | None:
 
 def is_counted(operator: Any) -> bool:
     """Whether it has a rule, needs none, or is counted by its parts."""
-    return does_no_work(operator) or is_composite(operator) or rule_for(operator) is not None
+    has_parts = is_composite(operator) or name_of(operator) in WRITTEN_OUT
+    return has_parts or does_no_work(operator) or rule_for(operator) is not None
 
 
 def charge_for(

@@ -31,5 +31,6 @@ def is_training_call(operator: Any, args: Any, kwargs: dict[str, Any]) -> bool:
 
 def script_attributes(module: nn.Module) -> dict[str, Any]:
     """A scripted module keeps these outside Python. Its children are left out."""
-    attributes = torch._C._jit_debug_module_iterators(module._c)["named_attributes"]
+    contents = torch._C._jit_debug_module_iterators(module._c)  # type: ignore[attr-defined]
+    attributes = contents["named_attributes"]
     return {name: value for name, value in attributes if name not in module._modules}

@@ -8,6 +8,8 @@ import torch
 from torch import Tensor
 from torch._ops import HigherOrderOperator
 
+COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
+
 
 @cache
 def name_of(operator: Any) -> str:
@@ -41,10 +43,17 @@ def overloads_of(name: str) -> list[Any]:
     return [getattr(packet, overload) for overload in packet.overloads()]
 
 
+@cache
 def is_composite(operator: Any) -> bool:
-    """Whether torch defines it by other operators."""
-    has_kernel = torch._C._dispatch_has_kernel
-    return has_kernel(operator.name()) and operator._can_decompose()
+    """Whether torch defines it by other operators. TorchScript's own operators have no kernels."""
+    name = operator.name()
+    has_kernels = torch._C._dispatch_has_kernel(name)
+    return has_kernels and torch._C._dispatch_has_kernel_for_dispatch_key(name, COMPOSITE)
+
+
+def run_in_parts(operator: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """As eager mode does. `decompose` prefers versions made for tracing, which add copies."""
+    return operator._op_dk(COMPOSITE, *args, **kwargs)
 
 
 def tensors_in(value: object) -> Iterator[Tensor]:

@@ -10,7 +10,7 @@ from torch.overrides import TorchFunctionMode
 
 from fambench.counting.charging import Charge, bytes_moved, charge_for, does_no_work
 from fambench.counting.graphs import is_graph, is_training_call
-from fambench.counting.operators import name_of, tensors_in
+from fambench.counting.operators import is_composite, name_of, run_in_parts, tensors_in
 from fambench.counting.rules.copies import no_arithmetic
 from fambench.counting.rules.reasons import reason_for
 from fambench.counting.rules.table import RULES, Rule
@@ -69,10 +69,8 @@ class OperatorTrace(ShapeMode):
         if self._current_module in self._graphs and is_training_call(func, args, kwargs):
             self.ran_training_graph = True
         rule, user_rule = RULES.get(name), OPERATOR_RULES.get(name)
-        if rule is None and user_rule is None:
-            result = self._in_parts(name, func.decompose, args, kwargs)
-            if result is not NotImplemented:
-                return result
+        if rule is None and is_composite(func):
+            return self._in_parts(name, partial(run_in_parts, func), args, kwargs)
         result = self.call(func, args, kwargs)
         is_accident = rule is no_arithmetic and PRODUCT_SPELLINGS.intersection(self._composites)
         if not (is_accident or does_no_work(func)):

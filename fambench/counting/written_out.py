@@ -1,4 +1,4 @@
-"""Operators that each device fuses in its own way. All are counted as they are written here."""
+"""Operators that each device runs in its own way. All are counted as they are written here."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -77,8 +77,14 @@ def branch(condition: Any, if_true: Any, if_false: Any, operands: Sequence[Any])
     return if_true(*operands) if condition else if_false(*operands)
 
 
+def traced_convolution(*arguments: Any) -> Tensor:
+    """Less its options for cuDNN. Before torch 2.13 it could not run on shapes alone."""
+    return torch.convolution(*arguments[:9])
+
+
 WRITTEN_OUT: dict[str, Callable[..., Any]] = {
     "scaled_dot_product_attention": attention,
+    "_convolution": traced_convolution,
     "higher_order::flex_attention": flex_attention,
     "higher_order::cond": branch,
 }

@@ -9,23 +9,7 @@ from torch import nn
 
 from fambench import CBAM, FAM, SE, count_ops, use_backend
 from fambench.records.counts import Cost
-
-sizes = st.integers(2, 9)
-
-
-class Function(nn.Module):
-    def __init__(self, function):
-        super().__init__()
-        self.function = function
-
-    def forward(self, *inputs):
-        return self.function(*inputs)
-
-
-def totals(work, *inputs):
-    counts = count_ops(work if isinstance(work, nn.Module) else Function(work), *inputs)
-    assert counts.unknown == {}
-    return counts.macs, counts.elementwise, counts.reduced, counts.bytes_moved, counts.paper_flops
+from tests.counting.calls import sizes, totals
 
 
 @pytest.mark.parametrize(
@@ -97,12 +81,18 @@ SPELLINGS = {
     ],
     "row mean": [lambda x: x.mean(3), nn.AdaptiveAvgPool2d((None, 1))],
     "relu": [nn.ReLU(), nn.ReLU(inplace=True), F.relu, torch.Tensor.relu],
-    "sigmoid": [nn.Sigmoid(), torch.sigmoid, torch.Tensor.sigmoid_],
+    "sigmoid": [
+        nn.Sigmoid(),
+        torch.sigmoid,
+        torch.Tensor.sigmoid_,
+        lambda x: torch.sigmoid(x, out=torch.empty_like(x)),
+    ],
     "gating": [
         lambda x: x * x[:, :1],
         lambda x: x * x[:, :1].expand_as(x),
         lambda x: torch.einsum("nchw,nhw->nchw", x, x[:, 0]),
     ],
+    "gelu": [nn.GELU(), torch.ops.aten.gelu_, lambda x: torch.ops.aten.gelu(x, out=x.new_empty(0))],
     "softmax": [nn.Softmax(1), nn.Softmax2d(), lambda x: x.softmax(1)],
 }
 
@@ -163,28 +153,3 @@ def test_rows_sum_to_the_total_on_every_backend():
     total = Cost.sum([counts])
     assert Cost.sum(counts.by_module.values()) == Cost.sum(counts.by_operator.values()) == total
     assert count_ops(use_backend(block, "tuned"), *inputs) == counts
-
-
-def test_an_operator_without_a_rule_is_named():
-    counts = count_ops(Function(lambda x: torch.linalg.inv(x)), torch.rand(1, 2, 8, 8))
-    assert (counts.unknown, counts.is_lower_bound) == ({"linalg_inv_ex": 1}, True)
-
-
-def test_real_tensors_give_the_counts_that_shapes_do(device):
-    def needs_values(x):
-        x[0, 0, 0, 0].item()
-        return x
-
-    layers = [
-        nn.Conv2d(4, 8, 3),
-        nn.BatchNorm2d(8),
-        CBAM(8),
-        nn.GroupNorm(2, 8),
-        nn.Upsample(scale_factor=2, mode="bilinear"),
-    ]
-    layers.append(Function(lambda x: F.scaled_dot_product_attention(x, x, x)))
-    x = torch.rand(2, 4, 10, 10, device=device)
-    on_shapes = count_ops(nn.Sequential(*layers).to(device), x)
-    on_values = count_ops(nn.Sequential(*layers, Function(needs_values)), x)
-    assert (on_shapes.counted_on, on_values.counted_on) == ("shapes", "real tensors")
-    assert on_values.by_operator == on_shapes.by_operator

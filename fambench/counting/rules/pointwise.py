@@ -9,7 +9,8 @@ from fambench.counting.rules.table import Fields, rule
 
 @rule(
     "prelu _prelu_kernel hardswish hardsigmoid hardtanh log_sigmoid log_sigmoid_forward softplus",
-    "rrelu_with_noise rrelu_with_noise_functional floor_divide __irshift__ leaky_relu _conj_physical",
+    "rrelu_with_noise rrelu_with_noise_functional floor_divide __irshift__",
+    "leaky_relu _conj_physical",  # torch 2.11 does not tag these
 )
 def pointwise(out: Tensor, *_: Any) -> Fields:
     return {"elementwise": out.numel()}

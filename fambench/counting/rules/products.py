@@ -75,7 +75,7 @@ def transposed(out: Tensor, x: Tensor, weight: Tensor, bias: Tensor | None, *_: 
     return _convolution(out, x.numel() * prod(weight.shape[1:]), paper_rule_depth, bias)
 
 
-@rule("convolution _convolution")
+@rule("convolution")
 def either_convolution(out: Tensor, x: Tensor, weight: Tensor, bias: Any, *rest: Any) -> Fields:
     is_transposed = rest[3]
     return (transposed if is_transposed else convolution)(out, x, weight, bias)
