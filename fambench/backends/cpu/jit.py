@@ -2,8 +2,10 @@
 
 import zlib
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
+from threading import Lock
 from types import FunctionType
 from typing import Any
 
@@ -17,6 +19,9 @@ helper: Any = numba.njit(error_model="numpy", forceinline=True)
 # Numba's cache notices changes to a kernel's own file, but not to the files that it builds on.
 _SHARED_SOURCES = (Path(__file__).with_name(name) for name in ("jit.py", "lanes.py", "tiles.py"))
 _REVISION = zlib.crc32(b"".join(path.read_bytes() for path in _SHARED_SOURCES))
+
+# Numba's workqueue threading layer aborts the process if two threads enter it at once.
+_THREAD_POOL = Lock()
 
 
 class Kernel:
@@ -33,15 +38,19 @@ class Kernel:
         if threads < 2:
             self.serial(*arguments)
         else:
-            numba.set_num_threads(min(threads, _start_threads()))
-            self.parallel(*arguments)
+            with _THREAD_POOL:
+                numba.set_num_threads(min(threads, _start_threads()))
+                self.parallel(*arguments)
 
 
 def _compile(function: Any, parallel: bool) -> Any:
     # The cache tells functions apart by name, not by options.
     twin = FunctionType(function.__code__, function.__globals__)
     twin.__qualname__ = f"{function.__name__}_{'parallel' if parallel else 'serial'}_{_REVISION:x}"
-    return numba.njit(twin, parallel=parallel, nogil=True, cache=True, error_model="numpy")
+    compiled: Any = numba.njit(twin, parallel=parallel, nogil=True, error_model="numpy")
+    with suppress(RuntimeError):  # no folder can be written, so each process compiles for itself
+        compiled.enable_caching()
+    return compiled
 
 
 @cache
