@@ -1,13 +1,11 @@
 """Running two forms of a module on the same inputs, and comparing everything that they return."""
 
-import pytest
 import torch
 
 from fambench import CBAM, FAM, SE, use_backend
 from fambench.attention.prior_input import takes_prior
 
 BLOCKS = [SE, CBAM, FAM]
-DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)]
 LAYOUTS = {
     "contiguous": lambda x: x.contiguous(),
     "channels_last": lambda x: x.contiguous(memory_format=torch.channels_last),

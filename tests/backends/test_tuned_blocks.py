@@ -8,7 +8,6 @@ from fambench import build_network, use_backend
 from fambench.attention.primitives import Gate, MeanMaxPool
 from tests.backends.agreement import (
     BLOCKS,
-    DEVICES,
     LAYOUTS,
     TOLERANCE,
     assert_all_close,
@@ -18,7 +17,6 @@ from tests.backends.agreement import (
 )
 
 shapes = st.tuples(st.integers(1, 3), st.integers(1, 36), st.integers(1, 20), st.integers(1, 20))
-pytestmark = pytest.mark.parametrize("device", DEVICES)
 
 
 class UsersBlock(nn.Module):
@@ -35,34 +33,34 @@ class UsersBlock(nn.Module):
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
 @pytest.mark.parametrize("block", [*BLOCKS, UsersBlock])
 @given(shape=shapes, layout=st.sampled_from(list(LAYOUTS)))
-def test_blocks_match_plain(device, block, dtype, shape, layout):
+def test_blocks_match_plain(block, dtype, shape, layout):
     torch.manual_seed(0)
-    plain = block(shape[1], min_hidden=4).to(device, dtype)
-    features = LAYOUTS[layout](torch.randn(shape, dtype=dtype, device=device).relu())
+    plain = block(shape[1], min_hidden=4).to(dtype)
+    features = LAYOUTS[layout](torch.randn(shape, dtype=dtype).relu())
     assert_tuned_matches(plain, inputs_for(plain, features), layout)
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
 @pytest.mark.parametrize("block", BLOCKS)
-def test_bfloat16_matches_plain(device, block, layout):
-    plain = block(12, min_hidden=4).to(device, torch.bfloat16)
-    features = LAYOUTS[layout](torch.randn(2, 12, 9, 11, dtype=torch.bfloat16, device=device))
+def test_bfloat16_matches_plain(block, layout):
+    plain = block(12, min_hidden=4).to(torch.bfloat16)
+    features = LAYOUTS[layout](torch.randn(2, 12, 9, 11, dtype=torch.bfloat16))
     assert_tuned_matches(plain, inputs_for(plain, features))
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
 @pytest.mark.parametrize("block", BLOCKS)
-def test_autocast_matches_plain(device, block, dtype):
-    plain = block(12, min_hidden=4).to(device)
-    inputs = inputs_for(plain, torch.randn(2, 12, 9, 11, dtype=dtype, device=device))
-    with torch.autocast(device, torch.bfloat16, cache_enabled=False):
+def test_autocast_matches_plain(block, dtype):
+    plain = block(12, min_hidden=4)
+    inputs = inputs_for(plain, torch.randn(2, 12, 9, 11, dtype=dtype))
+    with torch.autocast("cpu", torch.bfloat16, cache_enabled=False):
         actual, expected = (results(form, inputs) for form in (use_backend(plain, "tuned"), plain))
     assert_all_close(actual, expected, TOLERANCE[torch.bfloat16])
 
 
 @pytest.mark.parametrize("block", BLOCKS)
-def test_nan_spoils_its_own_sample_only(device, block):
-    plain, features = block(8, min_hidden=4).to(device), torch.randn(2, 8, 9, 9, device=device)
+def test_nan_spoils_its_own_sample_only(block):
+    plain, features = block(8, min_hidden=4), torch.randn(2, 8, 9, 9)
     features[0, 3, 4, 4] = torch.nan
     inputs = inputs_for(plain, features)
     out = use_backend(plain, "tuned")(*inputs)
@@ -71,7 +69,7 @@ def test_nan_spoils_its_own_sample_only(device, block):
 
 
 @pytest.mark.parametrize("attention", ["cbam", "fam"])
-def test_a_whole_network_matches_plain(device, attention):
-    plain = build_network("unet", attention, width=0.125).to(device, torch.float64)
-    image, prior = torch.rand(2, 2, 1, 32, 48, dtype=torch.float64, device=device)
+def test_a_whole_network_matches_plain(attention):
+    plain = build_network("unet", attention, width=0.125).to(torch.float64)
+    image, prior = torch.rand(2, 2, 1, 32, 48, dtype=torch.float64)
     assert_tuned_matches(plain, [image, prior] if attention == "fam" else [image])

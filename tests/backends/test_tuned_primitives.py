@@ -6,12 +6,10 @@ from torch import nn
 
 from fambench import use_backend
 from fambench.attention.primitives import Gate, GateInTurn, MeanMaxPool
-from fambench.backends import tuned
-from fambench.backends.cpu import pages
+from fambench.backends.cpu import pages, passes
 from fambench.backends.cpu.tiles import grid_of
 from fambench.backends.switch import is_plain
 from tests.backends.agreement import (
-    DEVICES,
     LAYOUTS,
     TOLERANCE,
     assert_all_close,
@@ -21,7 +19,6 @@ from tests.backends.agreement import (
 
 shapes = st.tuples(st.integers(1, 3), st.integers(1, 40), st.integers(1, 60), st.integers(1, 40))
 layouts = st.sampled_from(list(LAYOUTS))
-devices = pytest.mark.parametrize("device", DEVICES)
 MANY_PIXELS, MANY_OF_BOTH = (2, 3, 181, 191), (1, 131, 31, 37)
 
 
@@ -47,7 +44,7 @@ def uses_of(features):
 
 @pytest.fixture(autouse=True)
 def _kernels_at_every_size(monkeypatch):
-    monkeypatch.setattr(tuned, "_one_gate_pays", lambda _: True)
+    monkeypatch.setattr(passes, "one_gate_pays", lambda _: True)
 
 
 def test_the_large_examples_are_cut_both_ways():
@@ -56,7 +53,6 @@ def test_the_large_examples_are_cut_both_ways():
     assert grid_of(181 * 191, 3)[0] > 1
 
 
-@devices
 @pytest.mark.parametrize("dtype", TOLERANCE)
 @pytest.mark.parametrize("values", [torch.clone, torch.round, lambda x: -x.abs() - 1])
 @given(shape=shapes, layout=layouts, gradient_layout=layouts)
@@ -65,37 +61,35 @@ def test_the_large_examples_are_cut_both_ways():
 @example(shape=MANY_PIXELS, layout="channels_last", gradient_layout="contiguous")
 @example(shape=MANY_OF_BOTH, layout="contiguous", gradient_layout="channels_last")
 @example(shape=MANY_OF_BOTH, layout="channels_last", gradient_layout="channels_last")
-def test_pools_and_gates_match_plain(device, dtype, values, shape, layout, gradient_layout):
+def test_pools_and_gates_match_plain(dtype, values, shape, layout, gradient_layout):
     """Rounded values tie for the maximum. Negative ones show padding that leaks into it."""
     torch.manual_seed(0)
-    features = LAYOUTS[layout](values(torch.randn(shape, dtype=dtype, device=device)))
+    features = LAYOUTS[layout](values(torch.randn(shape, dtype=dtype)))
     for module, inputs in uses_of(features):
         assert_tuned_matches(module, inputs, gradient_layout)
 
 
-@devices
 @pytest.mark.parametrize("layout", ["contiguous", "channels_last"])
 @pytest.mark.parametrize("shape", [(2, 19, 5, 7), MANY_OF_BOTH])
 @pytest.mark.parametrize("odd", ["nan", "inf", "-inf", "inf -inf", "inf nan", "nan inf"])
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
-def test_nan_and_infinity_go_where_they_do_in_plain(device, layout, shape, odd, dtype):
-    features = torch.randn(shape, dtype=dtype, device=device)
+def test_nan_and_infinity_go_where_they_do_in_plain(layout, shape, odd, dtype):
+    features = torch.randn(shape, dtype=dtype)
     for place, value in zip((0, -1), map(float, odd.split()), strict=False):
         features[0, 1, place, place] = features[0, place, 2, 3] = value
     for module, inputs in uses_of(LAYOUTS[layout](features)):
         assert_tuned_matches(module, inputs)
 
 
-@devices
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
 @given(shape=shapes, layout=layouts, maps=st.integers(1, 2), bias=st.booleans())
 @example(shape=(1, 1, 1, 1), layout="contiguous", maps=1, bias=True)
 @example(shape=(2, 1, 149, 53), layout="contiguous", maps=2, bias=True)
-def test_map_convolution_matches_plain(device, dtype, shape, layout, maps, bias):
+def test_map_convolution_matches_plain(dtype, shape, layout, maps, bias):
     torch.manual_seed(0)
-    conv = nn.Conv2d(maps, 1, 7, padding=3, bias=bias, dtype=dtype, device=device)
+    conv = nn.Conv2d(maps, 1, 7, padding=3, bias=bias, dtype=dtype)
     conv.to(memory_format=torch.channels_last)
-    features = torch.randn(shape[0], maps, *shape[2:], dtype=dtype, device=device)
+    features = torch.randn(shape[0], maps, *shape[2:], dtype=dtype)
     assert_tuned_matches(conv, [LAYOUTS[layout](features)], layout)
 
 

@@ -1,1 +1,1 @@
-"""CUDA graphs."""
+"""Triton kernels for the blocks and the primitives, and CUDA graphs."""

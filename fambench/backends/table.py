@@ -1,0 +1,28 @@
+"""The tuned forms, by primitive and device.
+
+A form takes the module and the arguments of its `forward`, of which the first is a 4-D map. It
+returns None to leave the call to the plain `forward`, which remains the definition. A subclass may
+compute something else, so it has only the forms that are registered for it.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+Form = Callable[..., Any]
+FORMS: dict[type[nn.Module], dict[str, Form]] = {}
+
+
+def form(primitive: type[nn.Module], device: str) -> Callable[[Form], Form]:
+    def register(function: Form) -> Form:
+        FORMS.setdefault(primitive, {})[device] = function
+        return function
+
+    return register
+
+
+def is_ordinary_map(features: object) -> bool:
+    """Kernels read memory directly, which a tensor subclass or a tracer would never hear of."""
+    return type(features) is Tensor and features.ndim == 4 and not torch.jit.is_tracing()
