@@ -34,6 +34,11 @@ def has_own_forward(module: nn.Module) -> bool:
     return "forward" in module.__dict__ and not isinstance(module.forward, StandIn)
 
 
+def package_of(module: nn.Module) -> str:
+    """Where its `forward` was written. One that torch scripted or generated has no module."""
+    return (getattr(module.forward, "__module__", None) or "torch").partition(".")[0]
+
+
 class CompiledForward(StandIn):
     has_departed = True
 

@@ -48,11 +48,10 @@ def record_operators(monkeypatch):
 
 def treat_the_cpu_as_a_gpu(monkeypatch):
     """CPU tensors then take the CUDA forms, as if they were on an H100's side stream."""
-    from fambench.backends import tuned
     from fambench.backends.cuda import forms, limits  # noqa: F401
-    from fambench.backends.primitives import PASSES
+    from fambench.backends.devices import FORMS, PASSES
 
-    for by_device in (*tuned.FORMS.values(), PASSES):
+    for by_device in (*FORMS.values(), PASSES):
         monkeypatch.setitem(by_device, "cpu", by_device["cuda"])
     monkeypatch.setattr(limits, "_capability", lambda _: (9, 0))
     monkeypatch.setattr(limits, "_is_on_side_stream", lambda _: True)

@@ -1,0 +1,1 @@
+"""Replacing slow spellings in code that nobody has edited, while it runs."""
