@@ -31,45 +31,45 @@ AS_BUILT: dict[type[nn.Module], list[Any]] = {
 
 
 def weights_of(block: nn.Module, features: Tensor) -> list[Tensor] | None:
-    """The MLP's two weights, then each convolution's taps and bias; None unless all is as built."""
-    parts: list[Any] = []
-    if _all_modules_are_hooked() or not _gather_untouched(block, parts):
-        return None
-    if "channel_gate" in block.__dict__:  # FAM's method was replaced on this one block
-        return None
-    if [type(part) for part in parts] != AS_BUILT[type(block)]:
+    """The MLP's two weights, then each convolution's taps and bias; None unless all is as built.
+
+    This runs at every call, so it reads the modules' dictionaries, and not their slow attributes.
+    """
+    if _all_modules_are_hooked() or "channel_gate" in block.__dict__:  # FAM's method, replaced
         return None
     weights, maps = [], 2 if type(block) is CBAM else 1
-    for part in parts:
-        if type(part) is nn.Linear:
-            if part.bias is not None:
+    waiting: list[Any] = [*block._modules.values()]
+    for expected in AS_BUILT[type(block)]:
+        if not waiting or type(waiting[0]) is not expected:
+            return None
+        part = waiting[0]
+        state = part.__dict__
+        waiting[:1] = state["_modules"].values()
+        if (
+            state["_forward_hooks"]
+            or state["_forward_pre_hooks"]
+            or state["_backward_hooks"]
+            or state["_backward_pre_hooks"]
+            or ("forward" in state and has_own_forward(part))
+        ):
+            return None
+        if expected is nn.Linear:
+            weights.append(state["_parameters"].get("weight"))
+            if state["_parameters"].get("bias", True) is not None:
                 return None
-            weights.append(part.weight)
-        elif type(part) is nn.Conv2d:
-            if part.bias is None or part.in_channels != maps or not is_map_convolution(part):
+        elif expected is nn.Conv2d:
+            weights += [state["_parameters"].get("weight"), state["_parameters"].get("bias")]
+            if not is_map_convolution(part):
                 return None
-            weights += [part.weight, part.bias]
-    (units, inputs), channels = weights[0].shape, features.shape[1]
-    return weights if inputs == channels and weights[1].shape == (channels, units) else None
+    return None if waiting or not _have_their_shapes(weights, features.shape[1], maps) else weights
 
 
-def _gather_untouched(module: Any, parts: list[Any]) -> bool:
-    for part in module._modules.values():
-        if part is None or _is_hooked(part) or has_own_forward(part):
-            return False
-        parts.append(part)
-        if not _gather_untouched(part, parts):
-            return False
-    return True
-
-
-def _is_hooked(part: nn.Module) -> bool:
-    return bool(
-        part._forward_hooks
-        or part._forward_pre_hooks
-        or part._backward_hooks
-        or part._backward_pre_hooks
-    )
+def _have_their_shapes(weights: list[Any], channels: int, maps: int) -> bool:
+    shapes = [weight.shape for weight in weights if weight is not None]
+    if len(shapes) < len(weights):
+        return False
+    units, convolutions = shapes[0][0], len(weights) // 2 - 1
+    return shapes == [(units, channels), (channels, units), *[(1, maps, 7, 7), (1,)] * convolutions]
 
 
 def _all_modules_are_hooked() -> bool:

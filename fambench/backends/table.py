@@ -24,5 +24,9 @@ def form(primitive: type[nn.Module], device: str) -> Callable[[Form], Form]:
 
 
 def is_ordinary_map(features: object) -> bool:
-    """Kernels read memory directly, which a tensor subclass or a tracer would never hear of."""
-    return type(features) is Tensor and features.ndim == 4 and not torch.jit.is_tracing()
+    return type(features) is Tensor and features.ndim == 4 and not is_transformed()
+
+
+def is_transformed() -> bool:
+    """Kernels read memory directly, which neither torch.jit.trace nor torch.func would hear of."""
+    return torch.jit.is_tracing() or torch._C._are_functorch_transforms_active()

@@ -11,6 +11,7 @@ from fambench.attention.prior_input import takes_prior
 from fambench.backends.switch import is_plain, ran_plain
 from fambench.errors import InputError
 from tests.backends.agreement import BLOCKS, assert_all_close, inputs_for, results
+from tests.benchmarks.usual import UsualCBAM
 
 backends = pytest.mark.parametrize("backend", ["tuned", "compiled"])
 
@@ -147,3 +148,10 @@ def test_what_is_not_a_flat_map_runs_plain():
     tuned, volume = use_backend(MeanMaxPool(), "tuned"), torch.rand(2, 3, 4, 5, 6)
     torch.testing.assert_close(tuned(volume), MeanMaxPool()(volume), rtol=0, atol=0)
     assert ran_plain(tuned)
+
+
+@pytest.mark.parametrize("block", [CBAM, UsualCBAM])
+def test_torch_func_sees_the_plain_block(block):
+    plain, batches = block(8), torch.randn(3, 1, 8, 9, 9)
+    ours, theirs = (torch.vmap(form)(batches) for form in (use_backend(plain, "tuned"), plain))
+    assert torch.equal(ours, theirs)

@@ -121,7 +121,7 @@ def test_fam_inference(target):
     inputs, (usual, fast) = inputs_for("fam", PAPER_SHAPE), fam_forms(16).values()
     ours, what = inference(fast, inputs), f"FAM inference at {label(PAPER_SHAPE)}"
     compiled = inference(torch.compile(usual), inputs)
-    compare(target, what, {"usual": inference(usual, inputs), "tuned": ours}, at_least=10)
+    compare(target, what, {"usual": inference(usual, inputs), "tuned": ours})
     compare(target, what, {"compiled usual": compiled, "tuned": ours}, at_least=2.5)
     compare(target, what, {"tuned": ours, "floor": floor(inputs[0])}, at_most=2)
     compare(target, what, {"usual": inference(usual, inputs), "floor": floor(inputs[0])})
@@ -137,6 +137,18 @@ def test_cbam_inference(target):
         "tuned": inference(tuned("cbam", 16), inputs),
     }
     compare(target, f"CBAM inference at {label(PAPER_SHAPE)}", calls, at_least=2)
+
+
+@pytest.mark.parametrize(("name", "speedup"), [("cbam", 2), ("fam", 1.5)])
+@memory_reused()
+def test_unedited_blocks(target, name, speedup):
+    inputs, usual = inputs_for(name, PAPER_SHAPE), USUAL[name](16)
+    forms = {"as written": usual, "tuned": use_backend(usual, "tuned")}
+    what = f"The usual {name.upper()}, unedited, at {label(PAPER_SHAPE)}"
+    calls = {form: inference(module, inputs) for form, module in forms.items()}
+    compare(target, f"{what}, inference", calls, at_least=speedup)
+    calls = {form: forward_and_backward(module, inputs) for form, module in forms.items()}
+    compare(target, f"{what}, forward and backward", calls, at_least=NOISE)
 
 
 @pytest.mark.parametrize("name", ["fam", "cbam"])

@@ -76,6 +76,35 @@ def pool_columns(grid: Grid, x: Array, scale: Array, parts: Array) -> None:
                 store(parts, (n, band, 1, i), peak)
 
 
+@helper
+def _four(scale: Array, n: int, row: int, apart: int) -> tuple[float, ...]:
+    first, second = scale[n, row], scale[n, row + apart]
+    return first, second, scale[n, row + 2 * apart], scale[n, row + 3 * apart]
+
+
+@Kernel
+def pool_cached_columns(grid: Grid, x: Array, scale: Array, parts: Array) -> None:
+    """`pool_columns` for a scaled float32 x with rows in whole eights. Without branches, and with
+    the scales in registers, it is a quarter faster from the cache, but slower from memory.
+    """
+    for task in prange(len(x) * grid[0] * grid[1]):
+        n, band, _, top, bottom, left, right = tile(x, grid, task)
+        apart = (bottom - top) // ROWS_IN_REGISTERS
+        for first in range(top, top + apart):
+            factors = _four(scale, n, first, apart) + _four(scale, n, first + 4 * apart, apart)
+            share = 1 / x.shape[1] if first == top + apart - 1 else 1.0
+            for i in range(left, right, lane_count(x)):
+                total = peak = load(x, (n, first, i)) * factors[0]
+                for offset in range(1, ROWS_IN_REGISTERS):
+                    value = load(x, (n, first + offset * apart, i)) * factors[offset]
+                    total, peak = total + value, maximum(peak, value)
+                if first > top:
+                    total = total + load(parts, (n, band, 0, i))
+                    peak = maximum(peak, load(parts, (n, band, 1, i)))
+                store(parts, (n, band, 0, i), total * share)
+                store(parts, (n, band, 1, i), peak)
+
+
 @Kernel
 def merge_parts(parts: Array, merged: Array) -> None:
     """N x parts x K x length to N x K x length. The first of the K are sums, any second maxima."""

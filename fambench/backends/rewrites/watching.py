@@ -13,6 +13,7 @@ from torch.overrides import TorchFunctionMode, _get_current_function_mode, _pop_
 
 from fambench.backends.forwards import StandIn
 from fambench.backends.rewrites.table import REWRITES, Respell, Rewrite, Use
+from fambench.backends.table import is_transformed
 
 # Each of these modules registers its respellings.
 for _name in ("convolution", "copies", "reductions"):
@@ -63,7 +64,7 @@ def _is_ordinary(x: Any) -> bool:
         and not x.is_nested
         and not x.is_quantized
         and x.numel() > 0
-        and not torch._C._functorch.is_functorch_wrapped_tensor(x)
+        and not is_transformed()
     )
 
 
@@ -84,7 +85,7 @@ class RewritingForward(StandIn):
         self.plain_kinds: set[object] = set()
 
     def __call__(self, *args: Any, **kwargs: Any) -> object:
-        if torch.compiler.is_compiling() or torch.jit.is_tracing():
+        if torch.compiler.is_compiling() or is_transformed():
             return self.__wrapped__(*args, **kwargs)  # the compiler has rewrites of its own
         return unwatched(self._call, args, kwargs)
 
