@@ -130,8 +130,8 @@ def test_every_bfloat16_value_is_rounded_as_torch_rounds_it():
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
 def test_streamed_results_on_huge_pages_match_plain(dtype):
-    length = pages.FRESH_BYTES // (2 * dtype.itemsize) + 3  # only the first row is aligned
-    inputs = torch.randn(1, 2, 1, length, dtype=dtype), torch.rand(1, 2, dtype=dtype)
+    length = pages.FRESH_BYTES // (7 * dtype.itemsize) + 3  # not every row is aligned
+    inputs = torch.randn(1, 7, 1, length, dtype=dtype), torch.rand(1, 7, dtype=dtype)
     assert torch.equal(use_backend(Gate(), "tuned")(*inputs), Gate()(*inputs))
 
 

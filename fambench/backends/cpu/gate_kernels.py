@@ -26,31 +26,49 @@ def _row_factor(row_gate: Array, n: int, row: int) -> Lanes:
     return filled(row_gate, row_gate[n, row]) if row_gate.size else filled(row_gate, 1)
 
 
+@helper
+def _write(out: Array, index: tuple[int, int, int], value: Lanes, streamed: bool) -> None:
+    if streamed:
+        stream(out, index, value)
+    else:
+        store(out, index, value)
+
+
+@helper
+def _gate_tile(
+    place: tuple[int, ...], x: Array, rows: Array, columns: Array, out: Array, streamed: bool
+) -> None:
+    """Four rows go at once: they share a load of the column gate, and keep more of memory busy.
+
+    They lie a quarter of the tile apart, so that each carries on where the one before it ended.
+    """
+    n, _, _, top, bottom, left, right = place
+    apart, last = (bottom - top + 3) // 4, bottom - 1
+    for a in range(top, top + apart):
+        # Where the rows are not in whole fours, the last is written more than once.
+        b, c, d = min(a + apart, last), min(a + 2 * apart, last), min(a + 3 * apart, last)
+        of_a, of_b = _row_factor(rows, n, a), _row_factor(rows, n, b)
+        of_c, of_d = _row_factor(rows, n, c), _row_factor(rows, n, d)
+        for i in range(left, right, lane_count(x)):
+            factors = load(columns, (n, i)) if columns.size else filled(x, 1)
+            p, q = load(x, (n, a, i)) * of_a * factors, load(x, (n, b, i)) * of_b * factors
+            r, s = load(x, (n, c, i)) * of_c * factors, load(x, (n, d, i)) * of_d * factors
+            _write(out, (n, a, i), p, streamed)
+            _write(out, (n, b, i), q, streamed)
+            _write(out, (n, c, i), r, streamed)
+            _write(out, (n, d, i), s, streamed)
+
+
 @Kernel
 def gate(grid: Grid, x: Array, row_gate: Array, column_gate: Array, out: Array) -> None:
-    """An empty gate stands for ones.
-
-    Two rows go at once: they share a load of the column gate, and keep more of memory busy. They
-    lie half the tile apart, so that each carries on where the one before it ended.
-    """
+    """An empty gate stands for ones. Each way of writing is compiled into a loop of its own."""
     outgrows_cache = x.size * x.itemsize >= MIN_STREAMED_BYTES
     for task in prange(len(x) * grid[0] * grid[1]):
-        n, _, _, top, bottom, left, right = tile(x, grid, task)
-        apart = (bottom - top + 1) // 2
-        for a in range(top, top + apart):
-            b = min(a + apart, bottom - 1)  # of an odd number of rows, the last is written twice
-            of_a, of_b = _row_factor(row_gate, n, a), _row_factor(row_gate, n, b)
-            for i in range(left, right, lane_count(x)):
-                factors = load(column_gate, (n, i)) if column_gate.size else filled(x, 1)
-                p, q = load(x, (n, a, i)) * of_a * factors, load(x, (n, b, i)) * of_b * factors
-                if outgrows_cache:
-                    stream(out, (n, a, i), p)
-                    stream(out, (n, b, i), q)
-                else:
-                    store(out, (n, a, i), p)
-                    store(out, (n, b, i), q)
         if outgrows_cache:
+            _gate_tile(tile(x, grid, task), x, row_gate, column_gate, out, True)
             finish_streaming()
+        else:
+            _gate_tile(tile(x, grid, task), x, row_gate, column_gate, out, False)
 
 
 @Kernel
