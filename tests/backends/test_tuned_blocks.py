@@ -7,7 +7,7 @@ from torch import nn
 from fambench import CBAM, FAM, build_network, use_backend
 from fambench.attention.fam import ReleasedFAM
 from fambench.attention.primitives import Gate, MeanMaxPool
-from fambench.backends.cpu.block_kernels import _squash
+from fambench.backends.cpu.layer_kernels import squash
 from fambench.backends.switch import ran_plain
 from tests.backends.agreement import (
     BLOCKS,
@@ -118,5 +118,5 @@ def test_the_sigmoid_is_as_exact_as_float32_allows():
     extremes = torch.tensor([torch.inf, -torch.inf, torch.nan, 3e38, -3e38])
     values = torch.cat([torch.linspace(-110, 110, 100_001), extremes])
     expected = values.double().sigmoid()
-    _squash(values.numpy(), 0.0)
+    squash(values.numpy(), 0.0)
     torch.testing.assert_close(values.double(), expected, rtol=3e-7, atol=1e-38, equal_nan=True)

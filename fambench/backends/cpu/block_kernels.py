@@ -1,33 +1,33 @@
 """CBAM and FAM in float32 inference, each as a single call.
 
 A map that fits the cache is gated in tens of microseconds, so every call from Python would show in
-the time. `x` and `out` are tables, as in `pool_kernels`.
+the time, and so would wrapping each tensor as an array. Tensors therefore come as the addresses of
+their dense float32 data, and the caller keeps them alive.
 """
 
-import numpy as np
+from typing import Any
 
-from fambench.backends.cpu.conv_kernels import convolve
+import numpy as np
+from numba import carray, types
+
+from fambench.backends.cpu.conv_kernels import SIDE, convolve
 from fambench.backends.cpu.gate_kernels import gate
-from fambench.backends.cpu.jit import Chain, helper, small_kernel
+from fambench.backends.cpu.jit import Chain, helper
 from fambench.backends.cpu.lanes import (
-    filled,
-    lane_count,
-    lane_sum,
-    load,
-    maximum,
-    multiply_add,
-    store,
+    intrinsic,
 )
+from fambench.backends.cpu.layer_kernels import gate_logits, rectify, squash
 from fambench.backends.cpu.pool_kernels import (
     merge_parts,
     pool_cached_columns,
     pool_columns,
     pool_rows,
 )
-from fambench.backends.cpu.sigmoid import sigmoid
 from fambench.backends.cpu.tiles import WIDEST_LANES, Grid
 
 Array = np.ndarray
+Shape = tuple[int, int, int, int]
+Addresses = tuple[int, ...]
 CACHED_BYTES = 20 << 20
 MIN_SHARED_CONVOLUTION = 16_384  # elements; fewer are done sooner than sent to another core
 
@@ -39,37 +39,17 @@ def _floats(*shape: int) -> Array:
     return np.empty(shape, np.float32)
 
 
-@small_kernel
-def _gate_logits(pooled: Array, squeeze: Array, excite: Array) -> Array:
-    """N x 2 x C to N x C. The second layer is linear, so one product serves mean and maximum."""
-    units, channels = squeeze.shape
-    hidden, logits = _floats(units), _floats(len(pooled), channels)
-    for n in range(len(pooled)):
-        for unit in range(units):
-            of_mean = of_peak = filled(pooled, 0)
-            for i in range(0, channels, lane_count(pooled)):
-                weights = load(squeeze, (unit, i))
-                of_mean = multiply_add(weights, load(pooled, (n, 0, i)), of_mean)
-                of_peak = multiply_add(weights, load(pooled, (n, 1, i)), of_peak)
-            hidden[unit] = np.maximum(lane_sum(of_mean), 0) + np.maximum(lane_sum(of_peak), 0)
-        for channel in range(channels):
-            total = filled(pooled, 0)
-            for i in range(0, units, lane_count(pooled)):
-                total = multiply_add(load(excite, (channel, i)), load(hidden, (i,)), total)
-            logits[n, channel] = lane_sum(total)
-    return logits
+@intrinsic
+def _pointer(_: Any, address: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.inttoptr(arguments[0], context.get_value_type(signature.return_type))
+
+    return types.CPointer(types.float32)(address), emit
 
 
-@small_kernel
-def _rectify(values: Array) -> None:
-    for i in range(0, len(values), lane_count(values)):
-        store(values, (i,), maximum(load(values, (i,)), 0))
-
-
-@small_kernel
-def _squash(values: Array, residual: float) -> None:
-    for i in range(0, len(values), lane_count(values)):
-        store(values, (i,), sigmoid(load(values, (i,))) + residual)
+@helper
+def _floats_at(address: int, shape: tuple[int, ...]) -> Array:
+    return carray(_pointer(address), shape)
 
 
 @Chain
@@ -93,53 +73,64 @@ def _pooled(grid: Grid, x: Array, scale: Array, of_rows: bool) -> Array:
 
 @Chain
 def _channel_gate(
-    grid: Grid, x: Array, channels_last: bool, squeeze: Array, excite: Array, residual: float
+    grid: Grid,
+    x: Array,
+    channels_last: bool,
+    units: int,
+    squeeze: int,
+    excite: int,
+    residual: float,
 ) -> Array:
     pooled = _pooled(grid, x, _floats(len(x), 0), not channels_last)
-    logits = _gate_logits(pooled, squeeze, excite)
-    _squash(logits.reshape(-1), residual)
+    channels = pooled.shape[2]
+    first, second = _floats_at(squeeze, (units, channels)), _floats_at(excite, (channels, units))
+    logits = gate_logits(pooled, first, second)
+    squash(logits.reshape(-1), residual)
     return logits
 
 
 @Chain
-def _convolved(maps: Array, taps: Array, bias: float) -> Array:
+def _convolved(maps: Array, taps: int, bias: int) -> Array:
     samples, count, height, width = maps.shape
+    weight, offset = _floats_at(taps, (1, count, SIDE * SIDE)), float(_floats_at(bias, (1,))[0])
     out = _floats(samples, 1, height, width)
     if maps.size < MIN_SHARED_CONVOLUTION:
-        _convolve_on_one_thread(maps, taps.reshape(1, count, -1), bias, out)
+        _convolve_on_one_thread(maps, weight, offset, out)
     else:
-        convolve(maps, taps.reshape(1, count, -1), bias, out)
+        convolve(maps, weight, offset, out)
     return out
 
 
+@helper
+def _table_at(address: int, shape: Shape, channels_last: bool) -> Array:
+    samples, channels, height, width = shape
+    if channels_last:
+        return _floats_at(address, (samples, height * width, channels))
+    return _floats_at(address, (samples, channels, height * width))
+
+
 @Chain
-def cbam(
-    grid: Grid, x: Array, out: Array, channels_last: bool, height: int, weights: tuple[Array, ...]
-) -> None:
-    squeeze, excite, taps, bias = weights
-    channel = _channel_gate(grid, x, channels_last, squeeze, excite, 0.0)
-    maps = _pooled(grid, x, channel, channels_last).reshape(len(x), 2, height, -1)
-    pixel = _convolved(maps, taps, float(bias[0])).reshape(len(x), -1)
-    _squash(pixel.reshape(-1), 0.0)
+def cbam(grid: Grid, shape: Shape, channels_last: bool, units: int, addresses: Addresses) -> None:
+    out, features, squeeze, excite, taps, bias = addresses
+    x, (samples, _, height, width) = _table_at(features, shape, channels_last), shape
+    channel = _channel_gate(grid, x, channels_last, units, squeeze, excite, 0.0)
+    maps = _pooled(grid, x, channel, channels_last).reshape(samples, 2, height, width)
+    pixel = _convolved(maps, taps, bias).reshape(samples, -1)
+    squash(pixel.reshape(-1), 0.0)
     rows, columns = (pixel, channel) if channels_last else (channel, pixel)
-    gate(grid, x, rows, columns, out)
+    gate(grid, x, rows, columns, _table_at(out, shape, channels_last))
 
 
 @Chain
 def fam(
-    grid: Grid,
-    x: Array,
-    out: Array,
-    channels_last: bool,
-    prior: Array,
-    weights: tuple[Array, ...],
-    channel_residual: float,
+    grid: Grid, shape: Shape, channels_last: bool, units: int, addresses: Addresses, residual: float
 ) -> None:
-    squeeze, excite, first_taps, first_bias, second_taps, second_bias = weights
-    first = _convolved(prior, first_taps, float(first_bias[0]))
-    _rectify(first.reshape(-1))
-    pixel = _convolved(first, second_taps, float(second_bias[0])).reshape(len(x), -1)
-    _squash(pixel.reshape(-1), 1.0)
-    channel = _channel_gate(grid, x, channels_last, squeeze, excite, channel_residual)
+    out, features, prior, squeeze, excite, taps, bias, second_taps, second_bias = addresses
+    x, (samples, _, height, width) = _table_at(features, shape, channels_last), shape
+    first = _convolved(_floats_at(prior, (samples, 1, height, width)), taps, bias)
+    rectify(first.reshape(-1))
+    pixel = _convolved(first, second_taps, second_bias).reshape(samples, -1)
+    squash(pixel.reshape(-1), 1.0)
+    channel = _channel_gate(grid, x, channels_last, units, squeeze, excite, residual)
     rows, columns = (pixel, channel) if channels_last else (channel, pixel)
-    gate(grid, x, rows, columns, out)
+    gate(grid, x, rows, columns, _table_at(out, shape, channels_last))

@@ -19,7 +19,7 @@ Array = np.ndarray
 CONVOLUTION_WORK = 8  # an input pixel of the 7x7 convolution costs about this many gated elements
 
 
-def as_array(tensor: Tensor) -> Array:
+def _array(tensor: Tensor) -> Array:
     return tensor.contiguous().numpy(force=True)
 
 
@@ -31,10 +31,10 @@ def _vectors(tensor: Tensor | None, table: Array) -> Array:
     """N x length, which is empty for None."""
     if tensor is None:
         return np.empty((len(table), 0), np.float64 if table.itemsize == 8 else np.float32)
-    return as_array(tensor).reshape(len(table), -1)
+    return _array(tensor).reshape(len(table), -1)
 
 
-def as_table(features: Tensor, channels_last: bool) -> Array:
+def _table(features: Tensor, channels_last: bool) -> Array:
     """N x pixels x channels, or N x channels x pixels. It is a view if the layout agrees."""
     samples, channels, _, _ = features.shape
     if features.dtype == torch.bfloat16:
@@ -42,7 +42,7 @@ def as_table(features: Tensor, channels_last: bool) -> Array:
     if channels_last:
         array = features.contiguous(memory_format=torch.channels_last).numpy(force=True)
         return array.transpose(0, 2, 3, 1).reshape(samples, -1, channels)
-    return as_array(features).reshape(samples, channels, -1)
+    return _array(features).reshape(samples, channels, -1)
 
 
 def _parts(result: Array, count: int) -> Array:
@@ -84,7 +84,7 @@ class Pool(_KernelFunction):
     def forward(ctx: Any, features: Tensor, channel_gate: Tensor | None) -> Tensor:
         channels_last = not features.is_contiguous()
         of_rows = channels_last == (channel_gate is not None)
-        x = as_table(features, channels_last)
+        x = _table(features, channels_last)
         grid = grid_of(*x.shape[1:])
         kept = features.shape[1:2] if channel_gate is None else features.shape[2:]
         result = features.new_empty((len(x), 2, *kept), dtype=working_dtype(features))
@@ -103,8 +103,8 @@ class Pool(_KernelFunction):
     def backward(ctx: Any, d_result: Tensor) -> tuple[Tensor | None, ...]:
         features, channel_gate, result = ctx.saved_tensors
         channels_last, of_rows, grid = ctx.layout
-        x = as_table(features, channels_last)
-        scale, pooled = _vectors(channel_gate, x), as_array(result).reshape(len(x), 2, -1)
+        x = _table(features, channels_last)
+        scale, pooled = _vectors(channel_gate, x), _array(result).reshape(len(x), 2, -1)
         inputs = grid, of_rows, x, scale, pooled
 
         ties = result.new_empty((len(x), 1, pooled.shape[2])).numpy()
@@ -112,14 +112,14 @@ class Pool(_KernelFunction):
         pool_kernels.count_ties(x.size, *inputs, parts)
         _merge(parts, ties)
         shares = result.new_empty(pooled.shape).numpy()
-        d_pooled = as_array(d_result).reshape(pooled.shape)
+        d_pooled = _array(d_result).reshape(pooled.shape)
         pool_kernels.share_out.serial(d_pooled, x.shape[1 + of_rows], ties, shares)
 
         d_features = pages.empty_like(features)
         d_channel_gate, d_scale = _gradient_like(channel_gate, scale)
         parts = _parts(d_scale, grid[not of_rows])
         pool_kernels.pool_backward(
-            x.size, *inputs, shares, as_table(d_features, channels_last), parts
+            x.size, *inputs, shares, _table(d_features, channels_last), parts
         )
         _merge(parts, d_scale)
         return d_features, d_channel_gate
@@ -131,10 +131,10 @@ class ApplyGates(_KernelFunction):
     @staticmethod
     def forward(ctx: Any, features: Tensor, channel: Tensor, pixel: Tensor | None) -> Tensor:
         channels_last = not features.is_contiguous()
-        x, out = as_table(features, channels_last), pages.empty_like(features)
+        x, out = _table(features, channels_last), pages.empty_like(features)
         row_gate, column_gate = (pixel, channel) if channels_last else (channel, pixel)
         inputs = grid_of(*x.shape[1:]), x, _vectors(row_gate, x), _vectors(column_gate, x)
-        gate_kernels.gate(x.size, *inputs, as_table(out, channels_last))
+        gate_kernels.gate(x.size, *inputs, _table(out, channels_last))
         if ctx:
             ctx.save_for_backward(features, row_gate, column_gate)
             ctx.channels_last = channels_last
@@ -144,12 +144,12 @@ class ApplyGates(_KernelFunction):
     @once_differentiable
     def backward(ctx: Any, d_out: Tensor) -> tuple[Tensor | None, ...]:
         (features, row_gate, column_gate), channels_last = ctx.saved_tensors, ctx.channels_last
-        x, d_features = as_table(features, channels_last), pages.empty_like(features)
+        x, d_features = _table(features, channels_last), pages.empty_like(features)
         grid, rows, columns = grid_of(*x.shape[1:]), _vectors(row_gate, x), _vectors(column_gate, x)
         d_row_gate, d_rows = _gradient_like(row_gate, rows)
         d_column_gate, d_columns = _gradient_like(column_gate, columns)
         row_parts, column_parts = _parts(d_rows, grid[1]), _parts(d_columns, grid[0])
-        tables = as_table(d_out, channels_last), as_table(d_features, channels_last)
+        tables = _table(d_out, channels_last), _table(d_features, channels_last)
         gate_kernels.gate_backward(x.size, grid, x, rows, columns, *tables, row_parts, column_parts)
         _merge(row_parts, d_rows)
         _merge(column_parts, d_columns)
@@ -165,18 +165,18 @@ class MapConvolution(_KernelFunction):
     def forward(ctx: Any, maps: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
         if ctx:
             ctx.save_for_backward(maps, weight)
-        return _convolve(maps, as_array(weight), 0.0 if bias is None else bias.item())
+        return _convolve(maps, _array(weight), 0.0 if bias is None else bias.item())
 
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, d_out: Tensor) -> tuple[Tensor | None, ...]:
         (maps, weight), d_out = ctx.saved_tensors, d_out.contiguous()
         needs_maps, _, needs_bias = ctx.needs_input_grad
-        x, taps, d_maps = as_array(maps), as_array(weight), None
+        x, taps, d_maps = _array(maps), _array(weight), None
         bands = conv_kernels.band_count(x.shape[2])
         totals = np.empty((1, 1, taps.size + 1), x.dtype)
         parts = _parts(totals, len(x) * bands)
-        conv_kernels.weight_gradient(CONVOLUTION_WORK * x.size, bands, x, as_array(d_out), parts)
+        conv_kernels.weight_gradient(CONVOLUTION_WORK * x.size, bands, x, _array(d_out), parts)
         _merge(parts, totals)
         if needs_maps:
             d_maps = _convolve(d_out, taps.swapaxes(0, 1)[:, :, ::-1, ::-1].copy(), 0.0)
@@ -185,7 +185,7 @@ class MapConvolution(_KernelFunction):
 
 
 def _convolve(maps: Tensor, taps: Array, bias: float) -> Tensor:
-    x = as_array(maps)
+    x = _array(maps)
     samples, _, height, width = x.shape
     out = maps.new_empty((samples, len(taps), height, width))
     flat = taps.reshape(*taps.shape[:2], -1)
