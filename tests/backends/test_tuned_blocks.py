@@ -79,7 +79,7 @@ def test_a_whole_network_matches_plain(attention):
 
 
 @pytest.mark.parametrize("layout", ["contiguous", "channels_last"])
-@pytest.mark.parametrize("shape", [(2, 136, 31, 37), (1, 3, 181, 191), (1, 16, 97, 101)], ids=str)
+@pytest.mark.parametrize("shape", [(2, 136, 31, 37), (1, 3, 181, 191), (1, 128, 83, 99)], ids=str)
 @pytest.mark.parametrize("block", [CBAM, FAM])
 @torch.no_grad()
 def test_inference_is_one_call_and_the_same_on_any_number_of_threads(block, shape, layout):

@@ -19,7 +19,7 @@ from tests.backends.agreement import (
 
 shapes = st.tuples(st.integers(1, 3), st.integers(1, 40), st.integers(1, 60), st.integers(1, 40))
 layouts = st.sampled_from(list(LAYOUTS))
-MANY_PIXELS, MANY_OF_BOTH = (2, 3, 181, 191), (1, 131, 31, 37)
+MANY_PIXELS, MANY_OF_BOTH = (2, 3, 181, 191), (1, 131, 83, 99)
 
 
 class PeakGate(nn.Module):
@@ -48,7 +48,7 @@ def _kernels_at_every_size(monkeypatch):
 
 
 def test_the_large_examples_are_cut_both_ways():
-    assert min(grid_of(131, 31 * 37)[:2]) > 1
+    assert min(grid_of(131, 83 * 99)[:2]) > 1
     assert grid_of(3, 181 * 191)[1] > 1
     assert grid_of(181 * 191, 3)[0] > 1
 
@@ -136,7 +136,7 @@ def test_streamed_results_on_huge_pages_match_plain(dtype):
 
 
 def test_results_repeat_exactly_on_any_number_of_threads():
-    features = torch.randn(2, 131, 31, 37).round()
+    features = torch.randn(MANY_OF_BOTH).round()
     uses = [use for layout in list(LAYOUTS.values())[:2] for use in uses_of(layout(features))]
     uses.append((nn.Conv2d(2, 1, 7, padding=3), [torch.randn(2, 2, 149, 153)]))
     runs = []

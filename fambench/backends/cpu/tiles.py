@@ -13,7 +13,7 @@ from fambench.backends.cpu.lanes import Lanes, load, store
 Grid = tuple[int, int, int, int]  # tiles down and across, then a tile's rows and columns
 
 TILES, MIN_ELEMENTS, MIN_ROWS, MAX_ROWS, MAX_COLUMNS = 8, 32_768, 64, 4096, 32_768
-WIDEST_LANES = 16
+SHORT_COLUMNS, WIDEST_LANES = 8192, 16
 
 
 def whole_vectors(length: int) -> int:
@@ -24,6 +24,8 @@ def whole_vectors(length: int) -> int:
 def grid_of(rows: int, columns: int) -> Grid:
     """Long runs of memory prefetch best, so rows are cut only when they are long or few."""
     down, height = _cut(rows, max(MIN_ROWS, MIN_ELEMENTS // columns), MAX_ROWS, TILES)
+    if down == 2 and columns <= SHORT_COLUMNS:  # thinner bands cost less than halving such rows
+        down, height = _cut(rows, max(MIN_ROWS // 2, MIN_ELEMENTS // columns), MAX_ROWS, TILES)
     across, width = _cut(columns, MIN_ELEMENTS // height, MAX_COLUMNS, TILES // (2 * down))
     return down, across, height, width
 
