@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import nn
 
 Form = Callable[..., Any]
 FORMS: dict[type[nn.Module], dict[str, Form]] = {}
@@ -21,10 +21,6 @@ def form(primitive: type[nn.Module], device: str) -> Callable[[Form], Form]:
         return function
 
     return register
-
-
-def is_ordinary_map(features: object) -> bool:
-    return type(features) is Tensor and features.ndim == 4 and not is_transformed()
 
 
 def is_transformed() -> bool:

@@ -2,32 +2,35 @@
 
 from typing import Any
 
-from torch import nn
+import torch
+from torch import Tensor, nn
 
 from fambench.backends.devices import FORMS
 from fambench.backends.forwards import StandIn, has_own_forward, package_of
 from fambench.backends.parts import is_map_convolution
 from fambench.backends.rewrites.table import REWRITES
-from fambench.backends.rewrites.watching import RewritingForward, unwatched
-from fambench.backends.table import is_ordinary_map
+from fambench.backends.rewrites.watching import RewritingForward, is_watched, unwatched
+from fambench.backends.table import is_transformed
 
 # A layer of torch's is watched by its caller, but these may stand in a bare Sequential.
 ADAPTIVE_MAX_POOLS = (nn.AdaptiveMaxPool1d, nn.AdaptiveMaxPool2d, nn.AdaptiveMaxPool3d)
 
 
 class TunedForward(StandIn):
-    def __call__(self, *args: Any, **kwargs: Any) -> object:
-        result = unwatched(self._try_form, args, kwargs)
-        if result is None:
-            return self.__wrapped__(*args, **kwargs)
-        self.has_departed = True
-        return result
+    """Where a form gives way, this call is all that `tuned` adds, so it is kept short."""
 
-    def _try_form(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> object:
-        if not args or not is_ordinary_map(args[0]):
-            return None
-        form = FORMS.get(type(self.module), {}).get(args[0].device.type)
-        return None if form is None else form(self.module, *args, **kwargs)
+    def __call__(self, *args: Any, **kwargs: Any) -> object:
+        if torch._C._len_torch_function_stack() and is_watched():
+            return unwatched(self, *args, **kwargs)
+        features = args[0] if args else None
+        if type(features) is Tensor and features.ndim == 4 and not is_transformed():
+            forms = FORMS.get(type(self.module))
+            form = forms and forms.get("cpu" if features.is_cpu else features.device.type)
+            result = form(self.module, *args, **kwargs) if form else None
+            if result is not None:
+                self.has_departed = True
+                return result
+        return self.__wrapped__(*args, **kwargs)
 
 
 def tune(module: nn.Module) -> None:

@@ -68,9 +68,13 @@ def _is_ordinary(x: Any) -> bool:
     )
 
 
+def is_watched() -> bool:
+    return not torch.compiler.is_compiling() and isinstance(_get_current_function_mode(), Watcher)
+
+
 def unwatched(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     """Call it out of sight of the enclosing module's watcher, which taxes every torch function."""
-    if torch.compiler.is_compiling() or not isinstance(_get_current_function_mode(), Watcher):
+    if not is_watched():
         return function(*args, **kwargs)
     with _pop_mode_temporarily():
         return function(*args, **kwargs)
