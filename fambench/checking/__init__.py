@@ -1,1 +1,1 @@
-"""Trying a block before it is measured, and making blocks and networks ready to count."""
+"""Trying a block before any long work, and readying blocks and networks to be measured."""
