@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from fambench.counting.user_rules import register_rule as register_rule
     from fambench.data.lung_ct.prior import shape_prior as shape_prior
     from fambench.errors import InputError as InputError
+    from fambench.networks.attach import attach as attach
     from fambench.networks.build import build_network as build_network
     from fambench.timing.sampling import time_calls as time_calls
 
@@ -25,6 +26,7 @@ _EXPORTS = {
     "FAM": "attention.fam",
     "InputError": "errors",
     "SE": "attention.se",
+    "attach": "networks.attach",
     "build_network": "networks.build",
     "count_ops": "counting.count",
     "load": "api",

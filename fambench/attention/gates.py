@@ -15,14 +15,14 @@ def hidden_width(channels: int, reduction: int, min_hidden: int) -> int:
 
 
 class ChannelMLP(nn.Sequential):
-    """N x C descriptors to N x C gate logits, through a bottleneck without biases."""
+    """N x C descriptors to N x C gate logits, through a bottleneck."""
 
-    def __init__(self, channels: int, reduction: int, min_hidden: int) -> None:
+    def __init__(self, channels: int, reduction: int, min_hidden: int, bias: bool = False) -> None:
         hidden = hidden_width(channels, reduction, min_hidden)
         super().__init__(
-            nn.Linear(channels, hidden, bias=False),
+            nn.Linear(channels, hidden, bias=bias),
             nn.ReLU(),
-            nn.Linear(hidden, channels, bias=False),
+            nn.Linear(hidden, channels, bias=bias),
         )
 
 

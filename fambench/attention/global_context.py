@@ -6,14 +6,18 @@ layer starts at zero, as in the authors' code, so the block starts as the identi
 
 from torch import Tensor, nn
 
+from fambench.attention.dimensions import CONV, checked_dims, per_channel, require_map
 from fambench.attention.gates import hidden_width
 
 
 class GlobalContext(nn.Module):
-    def __init__(self, channels: int, reduction: int = 16, min_hidden: int = 2) -> None:
+    def __init__(
+        self, channels: int, reduction: int = 16, min_hidden: int = 2, spatial_dims: int = 2
+    ) -> None:
         super().__init__()
+        self.spatial_dims = checked_dims(spatial_dims)
         hidden = hidden_width(channels, reduction, min_hidden)
-        self.key = nn.Conv2d(channels, 1, 1)
+        self.key = CONV[spatial_dims](channels, 1, 1)
         expand = nn.Linear(hidden, channels)
         nn.init.zeros_(expand.weight)
         nn.init.zeros_(expand.bias)
@@ -22,6 +26,7 @@ class GlobalContext(nn.Module):
         )
 
     def forward(self, features: Tensor) -> Tensor:
+        require_map(features, self.spatial_dims)
         weights = self.key(features).flatten(2).softmax(2)
         context = (features.flatten(2) @ weights.mT)[..., 0]
-        return features + self.transform(context)[..., None, None]
+        return features + per_channel(self.transform(context), features)

@@ -10,19 +10,34 @@ from math import gcd
 import torch
 from torch import Tensor, nn
 
+from fambench.attention.dimensions import (
+    BATCH_NORM,
+    CONV,
+    checked_dims,
+    per_channel,
+    require_map,
+    spatial_axes,
+)
 from fambench.attention.gates import hidden_width
 
 
 class SelectiveKernel(nn.Module):
     def __init__(
-        self, channels: int, reduction: int = 16, min_hidden: int = 32, groups: int = 32
+        self,
+        channels: int,
+        reduction: int = 16,
+        min_hidden: int = 32,
+        groups: int = 32,
+        spatial_dims: int = 2,
     ) -> None:
         super().__init__()
+        self.spatial_dims = checked_dims(spatial_dims)
+        conv = CONV[spatial_dims]
         hidden, groups = hidden_width(channels, reduction, min_hidden), gcd(groups, channels)
         self.branches = nn.ModuleList(
             nn.Sequential(
-                nn.Conv2d(channels, channels, 3, 1, dilation, dilation, groups, bias=False),
-                nn.BatchNorm2d(channels),
+                conv(channels, channels, 3, 1, dilation, dilation, groups, bias=False),
+                BATCH_NORM[spatial_dims](channels),
                 nn.ReLU(),
             )
             for dilation in (1, 2)
@@ -34,7 +49,8 @@ class SelectiveKernel(nn.Module):
         )
 
     def forward(self, features: Tensor) -> Tensor:
+        require_map(features, self.spatial_dims)
         near, far = (branch(features) for branch in self.branches)
-        logits = self.select((near + far).mean((2, 3)))
-        weights = torch.stack(logits.chunk(2, 1)).softmax(0)[..., None, None]
+        logits = self.select((near + far).mean(spatial_axes(features)))
+        weights = per_channel(torch.stack(logits.chunk(2, 1)).softmax(0), features)
         return near * weights[0] + far * weights[1]

@@ -1,34 +1,49 @@
-"""A block as the user names it, and how it is called."""
+"""A block as the user names it, and how it is built."""
 
-import inspect
-import re
+import dataclasses
+from functools import cached_property
 from importlib.metadata import entry_points
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import torch
 from torch import nn
 from torch.nn.parameter import is_lazy
 
+from fambench.attention.adapter import Adapter, Convention, convention_of
+from fambench.attention.attention_gate import AttentionGate
+from fambench.attention.dimensions import checked_dims
+from fambench.attention.factory import SAMPLE_CHANNELS, BlockFactory
 from fambench.attention.prior_input import call_block, takes_prior
-from fambench.errors import InputError, unknown_name
+from fambench.attention.timm_blocks import timm_block
+from fambench.attention.vetting import require_3d_form, require_registered_layers
+from fambench.errors import InputError, NotApplicableError
 from fambench.loading import sources
+from fambench.loading.network_names import BUILT_IN_NETWORKS, given_as_block
 from fambench.loading.spec import Spec, shareable_options
+from fambench.loading.syntax import alternatives
 
 ENTRY_POINT_GROUP = "fambench.attention"
-NARROWED_MIN_HIDDEN = 4
-# A parameter with a default is given the channel count only if its name says that it wants it.
-CHANNELS = re.compile(
-    r"((in|out|input|output|num|n|gate|embed)_?)?"
-    r"(c|c1|c2|ch|chs|chans?|channels?|planes|dim|features|feats?|filters)(_?(in|out))?"
-    r"|inp|oup|d_model",
-    re.IGNORECASE,
-)
-# One without a default is given it, unless its name says that it is something else.
-NOT_CHANNELS = re.compile(r"k|k_?size|(kernel|window|reduction|ratio).*|groups|(num_)?heads", re.I)
-REDUCTION = re.compile(r"r|rate|.*(reduc|ratio|squeeze).*", re.IGNORECASE)
+LAZY_SIDE = 32
+PLACEMENT_OPTIONS = ("sites", "replace")
+CALLING_OPTIONS = ("layout", "prior_arg")
 
 
 class BlockSpec(Spec):
+    """An attention block with its options, and the places in a network where it goes.
+
+    Make one with `BlockSpec.parse(spec)`. The spec is text such as `"se,reduction=8"` or
+    `"my_block.py:MyBlock"`, a class or function that builds the block, or a table with `spec` and
+    options. The options `sites` and `replace` place the block, and `layout` and `prior_arg` say how
+    it is called; the others go to its factory.
+
+    Example:
+        >>> spec = BlockSpec.parse("se,reduction=8,sites=encoder")
+        >>> spec.name, spec.sites
+        ('se (reduction=8, sites=encoder)', 'encoder')
+        >>> spec.build(32)(torch.rand(2, 32, 8, 8)).shape
+        torch.Size([2, 32, 8, 8])
+    """
+
     kind = "attention block"
     built_in: ClassVar = {"none": "torch.nn:Identity"} | {
         name: f"fambench.attention.{place}"
@@ -47,6 +62,7 @@ class BlockSpec(Spec):
             "non-local": "non_local:NonLocal",
             "criss-cross": "criss_cross:CrissCross",
             "dual": "dual:DualAttention",
+            "attention-gate": "attention_gate:AttentionGate",
         }.items()
     }
 
@@ -54,105 +70,120 @@ class BlockSpec(Spec):
     def known_names(cls) -> list[str]:
         return [*cls.built_in, *sorted(entry_points(group=ENTRY_POINT_GROUP).names)]
 
-    @property
-    def is_none(self) -> bool:
-        return self.source == "none"
+    @classmethod
+    def resolve(cls, text: str) -> str:
+        if text.lower() in BUILT_IN_NETWORKS:
+            raise InputError(given_as_block(text))
+        return super().resolve(text)
 
     def load(self, source: str) -> sources.Factory:
         if source.startswith("timm:"):
-            return _timm_block(source.removeprefix("timm:"))
+            return timm_block(source.removeprefix("timm:"))
         if ":" not in source:
             source = entry_points(group=ENTRY_POINT_GROUP)[source].value
         return sources.load(source)
 
-    def build(self, channels: int, narrowed: bool = False) -> nn.Module:
-        options, most = self._options(narrowed), max(1, channels // NARROWED_MIN_HIDDEN)
-        if narrowed:
-            options |= {name: most for name, value in self._reductions().items() if value > most}
-        block = self._construct(channels, options)
+    @property
+    def is_none(self) -> bool:
+        return self.source == "none"
+
+    @property
+    def sites(self) -> str | None:
+        return alternatives("sites", self.options.get("sites"))
+
+    @property
+    def replace(self) -> str | None:
+        return alternatives("replace", self.options.get("replace"))
+
+    @property
+    def takes_prior(self) -> bool:
+        return self._convention.prior is not None
+
+    @property
+    def is_skip_gate(self) -> bool:
+        return self.factory is AttentionGate or self._convention.gating is not None
+
+    def with_options(self, **options: Any) -> Self:
+        return dataclasses.replace(self, options=self.options | options)
+
+    def require_known_options(self) -> None:
+        if self.sites and self.replace:
+            raise InputError(f"{self.name} has both sites= and replace=. Give one of them.")
+        if self.is_none and self.options.keys() - {"replace"}:
+            raise InputError("'none' takes no option but replace=.")
+        Spec.require_known_options(dataclasses.replace(self, options=self._factory_options))
+
+    def build(
+        self,
+        channels: int,
+        narrowed: bool = False,
+        spatial_dims: int = 2,
+        gating_channels: int | None = None,
+    ) -> nn.Module:
+        """A new block, for `call_block` on channels-first maps with this many channels.
+
+        If `narrowed`, its hidden width is kept at 4 or more. A skip gate's gating signal has
+        `gating_channels`, or else as many channels as the features.
+        """
+        lacks_dims = "spatial_dims" not in self.parameters() and not self.is_none
+        if checked_dims(spatial_dims) == 3 and lacks_dims and self.is_built_in:
+            raise NotApplicableError(f"{self.source} has no 3-D form.")
+        if self.options.get("spatial_dims", spatial_dims) != spatial_dims:
+            raise InputError(
+                f"{self.name} would get {spatial_dims}-D maps. Leave out spatial_dims=, which "
+                "follows the maps."
+            )
+        block = self._block_factory()(channels, narrowed, spatial_dims, gating_channels)
         if not isinstance(block, nn.Module):
             raise InputError(f"{self.name} returned {type(block).__name__}, not an nn.Module.")
+        require_registered_layers(block, self.name)
+        convention = convention_of(block.forward, **self._calling_options)
+        block = block if convention.is_plain else Adapter(block, convention)
         if any(map(is_lazy, [*block.parameters(), *block.buffers()])):
-            features, prior = torch.zeros(2, channels, 32, 32), torch.zeros(2, 1, 32, 32)
-            with torch.no_grad():
-                call_block(block.eval(), features, prior if takes_prior(block) else None)
-            block.train()
+            _run_once(block, channels, spatial_dims, gating_channels)
+        if spatial_dims == 3 and lacks_dims:
+            require_3d_form(block, channels, self.name)
         return block
 
     def resolved_options(self, narrowed: bool = False) -> dict[str, Any]:
-        """Every option that the block is built with, its defaults included."""
-        capped = {
-            name: f"min({value}, channels // {NARROWED_MIN_HIDDEN})"
-            for name, value in (self._reductions() if narrowed else {}).items()
-        }
-        return shareable_options(self._defaults() | self._options(narrowed) | capped)
+        """Every option that the block is built and placed with, its defaults included."""
+        resolved = self._block_factory().resolved_options(narrowed)
+        ours = {key: value for key, value in self.options.items() if key not in resolved}
+        return shareable_options(resolved | ours)
 
-    def _construct(self, channels: int, options: dict[str, Any]) -> nn.Module:
-        positional, named = self._channel_parameters()
-        return self.factory(*[channels] * positional, **dict.fromkeys(named, channels) | options)
+    @property
+    def _calling_options(self) -> dict[str, Any]:
+        """A factory that has a parameter of the same name keeps it."""
+        names = [name for name in CALLING_OPTIONS if name in self.options]
+        return {name: self.options[name] for name in names if name not in self.parameters()}
 
-    def _defaults(self) -> dict[str, Any]:
-        positional, named = self._channel_parameters()
-        return {
-            name: parameter.default
-            for name, parameter in list(self.parameters().items())[positional:]
-            if parameter.default is not parameter.empty and name not in named
-        }
+    @property
+    def _factory_options(self) -> dict[str, Any]:
+        ours = (*PLACEMENT_OPTIONS, *self._calling_options)
+        return {name: value for name, value in self.options.items() if name not in ours}
 
-    def _options(self, narrowed: bool) -> dict[str, Any]:
-        """A hidden width of 1 is dead in half of all starts, so narrowed networks ask for more."""
-        own = self.parameters().get("min_hidden") if narrowed else None
-        own = own if own and isinstance(own.default, int) else None
-        return ({"min_hidden": max(own.default, NARROWED_MIN_HIDDEN)} if own else {}) | self.options
+    def _block_factory(self) -> BlockFactory:
+        is_skip_gate = isinstance(self.factory, type) and self.is_skip_gate
+        return BlockFactory(self.factory, self._factory_options, is_skip_gate)
 
-    def _reductions(self) -> dict[str, int]:
-        """Options that divide the channels, in a block that has no `min_hidden` to stop at."""
-        options = self._defaults() | self.options
-        return {
-            name: value
-            for name, value in options.items()
-            if "min_hidden" not in options
-            and type(value) is int
-            and REDUCTION.fullmatch(name)
-            and self._grows_without(name)
-        }
-
-    def _grows_without(self, option: str) -> bool:
-        """The name is not enough: a `ratio` may also expand, and a `rate` dilate."""
+    @cached_property
+    def _convention(self) -> Convention:
+        if isinstance(self.factory, type) and issubclass(self.factory, nn.Module):
+            return convention_of(self.factory.forward, **self._calling_options)
         try:
-            usual, whole = (self._construct(64, self.options | each) for each in ({}, {option: 1}))
-            return _weight_count(whole) > _weight_count(usual)
+            with torch.random.fork_rng([]):
+                factory = BlockFactory(self.factory, self._factory_options, is_skip_gate=False)
+                forward = factory(SAMPLE_CHANNELS).forward
         except Exception:
-            return False  # its check will say what is wrong, if anything is
-
-    def _channel_parameters(self) -> tuple[bool, list[str]]:
-        """Whether the channel count goes first, and the names that it also goes by."""
-        free = [p for name, p in self.parameters().items() if name not in self.options]
-        if not free or getattr(self.factory, "__init__", None) is nn.Module.__init__:
-            return False, []
-        first = free[0]
-        goes_first = (
-            first.name == next(iter(self.parameters()))
-            and first.kind not in (first.KEYWORD_ONLY, first.VAR_KEYWORD)
-            and not NOT_CHANNELS.fullmatch(first.name)
-            and (first.default is first.empty or bool(CHANNELS.fullmatch(first.name)))
-        )
-        others = [p for p in free[goes_first:] if CHANNELS.fullmatch(p.name)]
-        required = [p.name for p in others if p.default is p.empty]
-        return goes_first, required or [p.name for p in others[: not goes_first]]
+            return Convention()  # its check will say what is wrong
+        return convention_of(forward, **self._calling_options)
 
 
-def _weight_count(block: nn.Module) -> int:
-    return sum(weight.numel() for weight in block.parameters())
-
-
-def timm_names() -> list[str]:
-    """timm has no list of its attention names but the chain of comparisons in `get_attn`."""
-    lookup = sources.load("timm.layers:get_attn")
-    return re.findall(r"attn_type == ['\"](\w+)['\"]", inspect.getsource(lookup))
-
-
-def _timm_block(name: str) -> sources.Factory:
-    if name.lower() not in timm_names():
-        raise unknown_name("timm attention", name, timm_names())
-    return sources.load("timm.layers:get_attn")(name)
+@torch.no_grad()
+def _run_once(block: nn.Module, channels: int, dims: int, gating_channels: int | None) -> None:
+    """Gives lazy weights their shape."""
+    sides = [LAZY_SIDE] * dims
+    prior = torch.zeros(2, 1, *sides) if takes_prior(block) else None
+    gating = torch.zeros(2, gating_channels, *sides) if gating_channels else None
+    call_block(block.eval(), torch.zeros(2, channels, *sides), prior, gating)
+    block.train()

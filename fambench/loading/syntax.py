@@ -2,30 +2,51 @@
 
 import ast
 import re
+import warnings
 from typing import Any
 
 from fambench.errors import InputError
 
 MAX_NAME_LENGTH = 80
+MAX_SPEC_LENGTH = 10_000
+# Names and patterns stay text, even where they look like numbers.
+TEXT_OPTIONS = ("name", "sites", "replace")
 _WORDS = {"true": True, "false": False, "none": None}
 
 
 def split_spec(text: str) -> tuple[str, dict[str, Any]]:
+    if len(text) > MAX_SPEC_LENGTH:
+        raise InputError(f"A spec may have {MAX_SPEC_LENGTH:,} characters, not {len(text):,}.")
     source, *pairs = re.split(r",\s*(?=[A-Za-z_]\w*\s*=)", text.strip())
     options: dict[str, Any] = {}
     for pair in pairs:
         key, _, value = (part.strip() for part in pair.partition("="))
         if key in options:
             raise InputError(f"'{text}' gives the option '{key}' twice.")
-        options[key] = value if key in ("name", "sites") else _value(value)
+        options[key] = value if key in TEXT_OPTIONS else _value(value)
     return source.strip(), options
 
 
 def _value(text: str) -> Any:
     try:
-        return ast.literal_eval(text)
-    except (ValueError, SyntaxError):
+        with warnings.catch_warnings(action="ignore"):  # Python's remarks on what is no literal
+            return ast.literal_eval(text)
+    except (ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
         return _WORDS.get(text.lower(), text)
+
+
+def alternatives(option: str, value: object) -> str | None:
+    """Patterns joined by `|`, from such text or from a table's list."""
+    if value is None:
+        return None
+    parts = value.split("|") if isinstance(value, str) else value
+    if not (
+        isinstance(parts, list | tuple)
+        and parts
+        and all(isinstance(part, str) and part.strip() for part in parts)
+    ):
+        raise InputError(f"{option}= takes names or patterns joined by |, not {value!r}.")
+    return "|".join(part.strip() for part in parts)
 
 
 def options_text(options: dict[str, Any]) -> str:

@@ -1,1 +1,1 @@
-"""Segmentation networks and the sites at which they take attention blocks."""
+"""Networks, the sites at which they take attention blocks, and how blocks get there."""

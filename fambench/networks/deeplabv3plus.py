@@ -7,9 +7,11 @@ has no BatchNorm, which could not train on the one value per channel that batch 
 import torch
 from torch import Tensor, nn
 
-from fambench.networks.layers import narrow, resize_like
+from fambench.attention.dimensions import resize_like
+from fambench.networks.backbone import Backbone
+from fambench.networks.layers import colour_for_grey, narrow
 from fambench.networks.resnet import Residual, conv_norm, stem
-from fambench.networks.sites import Backbone, Site
+from fambench.networks.sites import Site
 
 # Bottleneck width, the first block's stride, and each block's dilation.
 STAGES = [(64, 1, [1] * 3), (128, 2, [1] * 4), (256, 2, [1] * 23), (512, 1, [2, 4, 8])]
@@ -51,12 +53,13 @@ class AtrousPyramid(nn.Module):
 
 
 class DeepLabV3Plus(Backbone):
-    input_channels = 3
+    decoder_parts = ("detail", "skip", "refine")
 
-    def __init__(self, width: float) -> None:
+    def __init__(self, width: float, in_channels: int = 1, outputs: int = 1) -> None:
         super().__init__()
+        self.input_channels = colour_for_grey(in_channels)
         channels, detail, decoder = narrow(width, 64, 48, 256)
-        self.stem = stem(channels)
+        self.stem = stem(self.input_channels, channels)
         self.stages = nn.ModuleList()
         stage_outputs = []
         for inner, stride, dilations in STAGES:
@@ -66,6 +69,7 @@ class DeepLabV3Plus(Backbone):
             stage_outputs.append(channels)
         self.pyramid = AtrousPyramid(channels, decoder)
         self.detail = nn.Sequential(*conv_norm(stage_outputs[0], detail, 1), Site(detail))
+        self.skip = Site(detail, gating_channels=decoder)
         self.refine = nn.Sequential(
             *conv_norm(decoder + detail, decoder, 3),
             Site(decoder),
@@ -74,7 +78,7 @@ class DeepLabV3Plus(Backbone):
             Site(decoder),
             nn.Dropout(0.1),
         )
-        self.head = nn.Conv2d(decoder, 1, 1)
+        self.head = nn.Conv2d(decoder, outputs, 1)
 
     def forward(self, image: Tensor) -> Tensor:
         first, *deeper = self.stages
@@ -82,5 +86,6 @@ class DeepLabV3Plus(Backbone):
         for stage in deeper:
             features = stage(features)
         context = resize_like(self.pyramid(features), fine, align_corners=True)
-        logits = self.head(self.refine(torch.cat([context, self.detail(fine)], 1)))
+        detail = self.skip(self.detail(fine), context)
+        logits = self.head(self.refine(torch.cat([context, detail], 1)))
         return resize_like(logits, image, align_corners=True)

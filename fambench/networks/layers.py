@@ -6,6 +6,7 @@ from itertools import pairwise
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from fambench.attention.dimensions import BATCH_NORM, CONV
 from fambench.networks.sites import Site
 
 MIN_CHANNELS = 4
@@ -15,15 +16,15 @@ def narrow(width: float, *channels: int) -> list[int]:
     return [max(MIN_CHANNELS, round(count * width)) for count in channels]
 
 
-def conv_stack(channels: Sequence[int], norm: bool = True) -> nn.Sequential:
-    """Rounds of 3x3 convolution, BatchNorm and ReLU, with a site between every two rounds."""
+def conv_stack(channels: Sequence[int], norm: bool = True, spatial_dims: int = 2) -> nn.Sequential:
+    """Rounds of 3-wide convolution, BatchNorm and ReLU, with a site between every two rounds."""
     layers: list[nn.Module] = []
     for inputs, outputs in pairwise(channels):
         if layers:
             layers.append(Site(inputs))
-        layers.append(nn.Conv2d(inputs, outputs, 3, padding=1))
+        layers.append(CONV[spatial_dims](inputs, outputs, 3, padding=1))
         if norm:
-            layers.append(nn.BatchNorm2d(outputs))
+            layers.append(BATCH_NORM[spatial_dims](outputs))
         layers.append(nn.ReLU(inplace=True))
     return nn.Sequential(*layers)
 
@@ -35,11 +36,14 @@ def vgg_stages(inputs: int, width: float) -> list[list[int]]:
     return [[before, *[after] * rounds] for (before, after), rounds in steps]
 
 
-def pad_like(upsampled: Tensor, skip: Tensor) -> Tensor:
-    """Restore the row or column that pooling dropped from an odd side."""
-    bottom, right = (int(skip.shape[axis] - upsampled.shape[axis]) for axis in (2, 3))
-    return F.pad(upsampled, (0, right, 0, bottom)) if bottom or right else upsampled
+def colour_for_grey(in_channels: int) -> int:
+    """The FAM paper's counts show that three networks repeat a grey image three times."""
+    return 3 if in_channels == 1 else in_channels
 
 
-def resize_like(maps: Tensor, target: Tensor, align_corners: bool) -> Tensor:
-    return F.interpolate(maps, target.shape[2:], mode="bilinear", align_corners=align_corners)
+def pad_to(maps: Tensor, size: Sequence[int]) -> Tensor:
+    """With zeros, at the end of each side."""
+    missing = [int(wanted - side) for wanted, side in zip(size, maps.shape[2:], strict=True)]
+    if not any(missing):
+        return maps
+    return F.pad(maps, [amount for after in reversed(missing) for amount in (0, after)])

@@ -8,9 +8,11 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 
-from fambench.networks.layers import narrow, resize_like
+from fambench.attention.dimensions import resize_like
+from fambench.networks.backbone import Backbone
+from fambench.networks.layers import colour_for_grey, narrow
 from fambench.networks.resnet import Residual, conv_norm, stem
-from fambench.networks.sites import Backbone, Site
+from fambench.networks.sites import Site
 
 # Blocks, the first block's stride, and the dilation of the others.
 STAGES = [(3, 1, 1), (4, 2, 1), (6, 1, 2), (3, 1, 4)]
@@ -37,17 +39,18 @@ def up_step(inputs: int, outputs: int) -> nn.Sequential:
 
 
 class PSPNet(Backbone):
-    input_channels = 3
+    decoder_parts = ("pyramid", "fuse", "decoder")
     size_multiple = 32
 
-    def __init__(self, width: float) -> None:
+    def __init__(self, width: float, in_channels: int = 1, outputs: int = 1) -> None:
         super().__init__()
+        self.input_channels = colour_for_grey(in_channels)
         widths = narrow(width, 64, 64, 128, 256, 512)
-        self.encoder = nn.Sequential(stem(widths[0]))
+        self.encoder = nn.Sequential(stem(self.input_channels, widths[0]))
         for index, (blocks, stride, dilation) in enumerate(STAGES):
-            inputs, outputs = widths[index : index + 2]
-            first = basic_block(inputs, outputs, stride, 1, project=index > 0)
-            rest = [basic_block(outputs, outputs, 1, dilation, False) for _ in range(blocks - 1)]
+            inputs, channels = widths[index : index + 2]
+            first = basic_block(inputs, channels, stride, 1, project=index > 0)
+            rest = [basic_block(channels, channels, 1, dilation, False) for _ in range(blocks - 1)]
             self.encoder.append(nn.Sequential(first, *rest))
         deepest = widths[-1]
         self.encoder.append(Site(deepest))
@@ -60,9 +63,9 @@ class PSPNet(Backbone):
             nn.Conv2d(5 * deepest, decoder[0], 1), nn.ReLU(), Site(decoder[0]), nn.Dropout2d(0.3)
         )
         self.decoder = nn.Sequential(*(up_step(*step) for step in pairwise(decoder)))
-        self.head = nn.Conv2d(decoder[-1], 1, 1)
+        self.head = nn.Conv2d(decoder[-1], outputs, 1)
 
     def forward(self, image: Tensor) -> Tensor:
         features = self.encoder(image)
-        pooled = [resize_like(level(features), features, False) for level in self.pyramid]
+        pooled = [resize_like(level(features), features) for level in self.pyramid]
         return self.head(self.decoder(self.fuse(torch.cat([*pooled, features], 1))))

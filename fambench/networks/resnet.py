@@ -1,4 +1,4 @@
-"""The residual pieces of DeepLabV3+ and PSPNet."""
+"""The residual pieces of DeepLabV3+, PSPNet and ResNet-20."""
 
 from torch import Tensor, nn
 
@@ -11,12 +11,12 @@ def conv_norm(
     return [conv, nn.BatchNorm2d(outputs), *([nn.ReLU(inplace=True)] if relu else [])]
 
 
-def stem(outputs: int) -> nn.Sequential:
-    return nn.Sequential(*conv_norm(3, outputs, 7, stride=2), nn.MaxPool2d(3, 2, padding=1))
+def stem(inputs: int, outputs: int) -> nn.Sequential:
+    return nn.Sequential(*conv_norm(inputs, outputs, 7, stride=2), nn.MaxPool2d(3, 2, padding=1))
 
 
 class Residual(nn.Module):
-    """ReLU(branch + shortcut). The branch ends in a BatchNorm."""
+    """ReLU(branch + shortcut). The branch's last layer is a BatchNorm."""
 
     def __init__(self, branch: list[nn.Module], projection: list[nn.Module]) -> None:
         super().__init__()

@@ -2,19 +2,21 @@
 
 from torch import Tensor, nn
 
+from fambench.networks.backbone import Backbone
 from fambench.networks.layers import conv_stack, vgg_stages
-from fambench.networks.sites import Backbone, Site
+from fambench.networks.sites import Site
 
 
 class SegNet(Backbone):
-    def __init__(self, width: float) -> None:
+    def __init__(self, width: float, in_channels: int = 1, outputs: int = 1) -> None:
         super().__init__()
-        stages = vgg_stages(1, width)
+        self.input_channels = in_channels
+        stages = vgg_stages(in_channels, width)
         self.encoder = nn.ModuleList(conv_stack(stage) for stage in stages)
         self.decoder = nn.ModuleList(conv_stack(stage[::-1]) for stage in stages[:0:-1])
         finest = stages[0][-1]
         self.decoder.append(conv_stack([finest, finest]).append(Site(finest)))
-        self.head = nn.Conv2d(finest, 1, 3, padding=1)
+        self.head = nn.Conv2d(finest, outputs, 3, padding=1)
         self.pool = nn.MaxPool2d(2, return_indices=True)
         self.unpool = nn.MaxUnpool2d(2)
 

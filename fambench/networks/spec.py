@@ -5,42 +5,73 @@ from typing import Any, ClassVar
 
 from torch import nn
 
-from fambench.errors import InputError
+from fambench.attention.vetting import require_registered_layers
+from fambench.errors import InputError, NotApplicableError
 from fambench.loading import sources
+from fambench.loading.network_names import BUILT_IN_NETWORKS, PAPER_NETWORKS
 from fambench.loading.spec import Spec
-from fambench.networks.sites import Backbone
-from fambench.networks.user_network import UserBackbone
+from fambench.loading.syntax import alternatives
+from fambench.networks.backbone import Backbone
+from fambench.networks.demand import DEFAULT_SIDE, Demand
+from fambench.networks.fitting import factory_arguments, fit_classifier, timm_arguments
+from fambench.networks.probing.copying import copy_of
 from fambench.networks.weights import kaiming_start
 
 WIDTH_NAMES = ("width", "width_mult", "width_multiplier")
+SITE_OPTIONS = ("sites", "min_channels")
+OWN_OPTIONS = (*SITE_OPTIONS, "output", "output_key", "normalisation")
 
 
 class NetworkSpec(Spec):
     kind = "network"
     built_in: ClassVar = {
-        name: f"fambench.networks.{name}:{factory}"
-        for name, factory in {
-            "fcn": "FCN",
-            "unet": "UNet",
-            "segnet": "SegNet",
-            "deeplabv3plus": "DeepLabV3Plus",
-            "pspnet": "PSPNet",
-            "unetplusplus": "UNetPlusPlus",
-        }.items()
+        name: f"fambench.networks.{name}:{factory}" for name, factory in BUILT_IN_NETWORKS.items()
     }
 
     @classmethod
     def naming(cls, source: Any, options: dict[str, Any]) -> tuple[str, dict[str, Any]]:
-        return super().naming(source, {})  # a network's options are too many for a name
+        """A user's network has too many options for a name."""
+        is_built_in = isinstance(source, str) and source in cls.built_in
+        return super().naming(source, options if is_built_in else {})
 
     def load(self, source: str) -> sources.Factory:
         if source.startswith("timm:"):
             return partial(sources.load("timm:create_model"), source.removeprefix("timm:"))
         return sources.load(source)
 
+    @property
+    def is_timm(self) -> bool:
+        return isinstance(self.source, str) and self.source.startswith("timm:")
+
+    @property
+    def is_the_papers(self) -> bool:
+        """One of the FAM paper's six networks, with the paper's sites."""
+        return self.is_built_in and self.source in PAPER_NETWORKS and not self.options
+
+    @property
+    def own_options(self) -> dict[str, Any]:
+        """Those that fambench reads. A parameter of the factory comes first, but for `sites`."""
+        names = [name for name in OWN_OPTIONS if name in self.options]
+        return {n: self.options[n] for n in names if n == "sites" or n not in self.parameters()}
+
+    @property
+    def sites(self) -> str | None:
+        return alternatives("sites", self.options.get("sites"))
+
+    @property
+    def min_channels(self) -> int:
+        value = self.own_options.get("min_channels", 1)
+        if type(value) is not int or value < 1:
+            raise InputError(f"min_channels must be a whole number above 0, not {value!r}.")
+        return value
+
     def actual_width(self, width: float) -> float:
         """The width that `build` really gives when asked for `width`."""
         return width if self.is_built_in or self._width_parameter() else 1.0
+
+    def is_narrowed(self, width: float) -> bool:
+        """Whether blocks in it keep a hidden width of 4. The paper's full networks go without."""
+        return not (self.is_built_in and self.source in PAPER_NETWORKS and width >= 1)
 
     def _width_parameter(self) -> str | None:
         """Only a default of 1.0 shows that a `width` is a multiplier, and not a channel count."""
@@ -48,18 +79,39 @@ class NetworkSpec(Spec):
         names = (name for name in WIDTH_NAMES if name not in self.options)
         return next((name for name in names if repr(defaults.get(name)) == "1.0"), None)
 
-    def build(self, width: float) -> Backbone:
+    def build(self, width: float, demand: Demand | None = None) -> nn.Module:
+        """A built-in backbone, or a copy of what the user's factory returns."""
+        demand = demand or Demand()
         if self.is_built_in:
-            if self.options:
-                raise InputError(f"{self.source} takes no option but `name`.")
-            backbone: Backbone = self.factory(width)
-            kaiming_start(backbone)
-            return backbone
-        options = dict(self.options)
-        patterns = options.pop("sites", None)
+            return self._built_in(width, demand)
+        options = {key: value for key, value in self.options.items() if key not in self.own_options}
         if parameter := self._width_parameter():
             options[parameter] = width
-        network = self.factory(**options)
+        if self.is_timm:
+            fitted = timm_arguments(str(self.source).removeprefix("timm:"), demand)
+        else:
+            fitted = factory_arguments(self.factory, options, demand)
+        network = self.factory(**fitted | options)
         if not isinstance(network, nn.Module):
             raise InputError(f"{self.name} returned {type(network).__name__}, not an nn.Module.")
-        return UserBackbone(network, patterns.split("|") if isinstance(patterns, str) else patterns)
+        require_registered_layers(network, self.name)
+        # A factory may hand out an existing model, or parts of one.
+        network = copy_of(network)
+        if "num_classes" not in options:
+            fit_classifier(network, demand)
+        return network
+
+    def _built_in(self, width: float, demand: Demand) -> Backbone:
+        if self.options.keys() - SITE_OPTIONS:
+            raise InputError(f"{self.source} takes no option but name, sites and min_channels.")
+        fitted: dict[str, Any] = {"in_channels": demand.in_channels, "outputs": demand.outputs}
+        if demand.spatial_dims == 3:
+            if "volume" not in self.parameters():
+                raise NotApplicableError(
+                    f"{self.source} has no 3-D form. Of the built-ins, unet has."
+                )
+            fitted["volume"] = demand.size or (DEFAULT_SIDE,) * 3
+        backbone = self.factory(width, **{key: value for key, value in fitted.items() if value})
+        kaiming_start(backbone)
+        backbone.untrainable_because = demand.kind_mismatch(str(self.source), backbone.is_dense)
+        return backbone

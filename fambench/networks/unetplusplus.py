@@ -6,22 +6,31 @@ Fifteen sites, one in each node.
 import torch
 from torch import Tensor, nn
 
-from fambench.networks.sites import Backbone
-from fambench.networks.unet import UNetEncoder, UpNode
+from fambench.networks.backbone import Backbone
+from fambench.networks.unet import STEPS_IN_2D, UNetEncoder, UpNode
 
 NODES = [(level, column) for column in range(1, 5) for level in range(5 - column)]
 
 
 class UNetPlusPlus(Backbone):
-    def __init__(self, width: float) -> None:
+    decoder_parts = ("nodes",)
+
+    def __init__(self, width: float, in_channels: int = 1, outputs: int = 1) -> None:
         super().__init__()
-        self.encoder = UNetEncoder(width)
+        self.input_channels = in_channels
+        self.encoder = UNetEncoder(width, in_channels, STEPS_IN_2D)
         widths = self.encoder.widths
         self.nodes = nn.ModuleList(
-            UpNode(widths[level + 1], widths[level], skips=column, kernel=4, norm=False)
+            UpNode(
+                nn.ConvTranspose2d(widths[level + 1], widths[level], 4, 2, padding=1),
+                widths[level],
+                skips=column,
+                norm=False,
+                dims=2,
+            )
             for level, column in NODES
         )
-        self.heads = nn.ModuleList(nn.Conv2d(widths[0], 1, 1) for _ in range(4))
+        self.heads = nn.ModuleList(nn.Conv2d(widths[0], outputs, 1) for _ in range(4))
 
     def forward(self, image: Tensor) -> Tensor:
         rows = [[features] for features in self.encoder(image)]

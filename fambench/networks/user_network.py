@@ -1,145 +1,132 @@
-"""A user's own network, as it is, with sites attached by forward hooks."""
+"""A user's own network, as it is, behind the interface of a backbone."""
 
-from collections import Counter
-from collections.abc import Mapping
-from dataclasses import dataclass
-from fnmatch import fnmatchcase
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import replace
+from math import ceil, log2, prod
+from typing import Self
 
-import torch
 from torch import Tensor, nn
 
-from fambench.errors import InputError
-from fambench.networks.layers import resize_like
-from fambench.networks.sites import Backbone, Site
-
-PROBE_SIDE = 64
-PROBABILITY_MARGIN = 1e-6
-
-
-@dataclass(frozen=True)
-class _Call:
-    name: str
-    module: nn.Module
-    given: Any
-    result: Tensor
+from fambench.errors import describe_error, without_folders
+from fambench.loading.sources import where
+from fambench.networks.backbone import Backbone
+from fambench.networks.demand import DEFAULT_SIDE, Demand
+from fambench.networks.placing.spots import Survey
+from fambench.networks.pretrained import frozen_modules, normalisation_of
+from fambench.networks.probing.graph import Graph, Node
+from fambench.networks.probing.inputs import (
+    declared_dims,
+    declared_size,
+    first_run,
+    loses_pixels,
+    round_up,
+    trace_at,
+)
+from fambench.networks.probing.tracing import Prober
+from fambench.networks.readout import Readout, readout_of
+from fambench.networks.spec import NetworkSpec
 
 
 class UserBackbone(Backbone):
-    size_multiple = 32
+    min_side = 1
 
-    def __init__(self, network: nn.Module, patterns: list[str] | None) -> None:
+    def __init__(
+        self, network: nn.Module, graph: Graph, size: tuple[int, ...], readouts: dict[bool, Readout]
+    ) -> None:
+        """`readouts` has one for training, under True, and one for eval mode."""
         super().__init__()
         self.network = network
-        first = next((m for m in network.modules() if isinstance(m, nn.Conv2d)), None)
-        if first is None:
-            raise InputError("The network has no nn.Conv2d, so it has no sites. It must be 2-D.")
-        self.input_channels = first.in_channels or 1  # a lazy convolution says 0
-        calls, output = self._probe()
-        chosen = _matching(calls, patterns) if patterns else _between_convolutions(calls)
-        if not chosen:
-            names = ", ".join(list(dict.fromkeys(call.name for call in calls))[:20])
-            raise InputError(
-                f"The network has zero sites{f' that match {patterns}' if patterns else ''}. Give "
-                f"sites=PATTERN for modules that return N x C x H x W, such as: {names}."
-            )
-        self.site_names = list(chosen)
-        self.attached = nn.ModuleList(Site(channels) for channels in chosen.values())
-        for name, site in self.sites().items():
-            network.get_submodule(name).register_forward_hook(_Through(site))
-        # A loss on logits would be silently wrong for a network that ends in a sigmoid.
-        last_step = type(output.grad_fn).__name__
-        self.gives_probabilities = last_step.startswith(("Sigmoid", "Softmax"))
-        if output.ndim != 4 or output.shape[1] > 2:
-            self.untrainable_because = (
-                f"The network returns {tuple(output.shape)}, not a map with one or two channels, "
-                "so it can be counted and timed but not trained."
-            )
+        self.readouts = readouts
+        self.input_channels, self.spatial_dims = graph.image.shape[1], len(size)
+        self.is_dense = readouts[False].is_dense
+        self.untrainable_because = readouts[False].problem or readouts[True].problem
+        self.probed_sizes = {size: graph.size, graph.size: graph.size}
+        self.overwrites_image = graph.image.is_overwritten
+        self.first_layers = [
+            node.module for node in graph.nodes if node.is_layer and node.depth == 1
+        ]
+        self.frozen = frozen_modules(network)
+        self.train()
 
-    def sites(self) -> dict[str, Site]:
-        attached = (module for module in self.attached if isinstance(module, Site))
-        return dict(zip(self.site_names, attached, strict=True))
+    def train(self, mode: bool = True) -> Self:
+        super().train(mode)
+        parts = dict(self.network.named_modules())
+        for name in parts.keys() & self.frozen:
+            parts[name].training = False
+        return self
+
+    def padded_size(self, size: Sequence[int]) -> tuple[int, ...]:
+        return self.probed_sizes.get(tuple(size)) or super().padded_size(size)
+
+    def first_convolutions(self) -> list[nn.Conv2d | nn.Conv3d]:
+        layers = map(self.network.get_submodule, dict.fromkeys(self.first_layers))
+        return [layer for layer in layers if isinstance(layer, nn.Conv2d | nn.Conv3d)]
 
     def forward(self, image: Tensor) -> Tensor:
-        output = _main_output(self.network(image))
-        if self.untrainable_because:
-            return output
-        if self.gives_probabilities:
-            output = output[:, -1:].float().logit(PROBABILITY_MARGIN)
-        elif output.shape[1] == 2:
-            output = output[:, 1:] - output[:, :1]
-        return output if output.shape[2:] == image.shape[2:] else resize_like(output, image, False)
-
-    def _probe(self) -> tuple[list[_Call], Tensor]:
-        """The calls that return maps, in the order in which they end."""
-        calls: list[_Call] = []
-        names = {module: name for name, module in self.network.named_modules() if name}
-
-        def note(module: nn.Module, given: tuple[Any, ...], result: Any) -> None:
-            if isinstance(result, Tensor) and result.ndim == 4:
-                calls.append(_Call(names[module], module, given[0] if given else None, result))
-
-        hooks = [module.register_forward_hook(note) for module in names]
-        with torch.enable_grad():
-            image = torch.zeros(2, self.input_channels, PROBE_SIDE, PROBE_SIDE, requires_grad=True)
-            output = _main_output(self.network.eval()(image.clone()))
-        self.network.train()
-        for hook in hooks:
-            hook.remove()
-        return calls, output
+        is_repeated = self.input_channels > 1 and image.stride(1) == 0
+        given = image.clone() if is_repeated or self.overwrites_image else image
+        return self.readouts[self.training](self.network(given), image)
 
 
-class _Through:
-    """A hook that, unlike a closure, follows the network when it is copied."""
-
-    def __init__(self, site: Site) -> None:
-        self.site = site
-
-    def __call__(self, _module: nn.Module, _given: object, result: Tensor) -> Tensor:
-        return self.site(result)
-
-
-def _main_output(output: Any) -> Tensor:
-    if isinstance(output, Mapping):
-        output = next((output[key] for key in ("out", "logits") if key in output), None)
-    elif isinstance(output, list | tuple):
-        output = output[0]
-    if not isinstance(output, Tensor):
-        raise InputError("The network must return a tensor, a list of them, or {'out': tensor}.")
-    return output
-
-
-def _matching(calls: list[_Call], patterns: list[str]) -> dict[str, int]:
-    chosen: dict[str, int] = {}
-    for call in calls:
-        channels = call.result.shape[1]
-        is_wanted = any(fnmatchcase(call.name, pattern.strip()) for pattern in patterns)
-        if is_wanted and chosen.setdefault(call.name, channels) != channels:
-            raise InputError(
-                f"'{call.name}' is called with both {chosen[call.name]} and {channels} channels, "
-                "so one block cannot follow it. Narrow the sites pattern."
-            )
-    return chosen
+def user_backbone(
+    spec: NetworkSpec, network: nn.Module, demand: Demand
+) -> tuple[UserBackbone, Survey]:
+    dims = demand.spatial_dims or declared_dims(network)
+    own_size = declared_size(network) or ()
+    size = demand.size or (own_size if len(own_size) == dims else (DEFAULT_SIDE,) * dims)
+    prober = Prober(network)
+    graph = first_run(prober, spec.name, demand.in_channels or 1, size)
+    readout, heads = readout_of(graph, demand, spec.own_options)
+    in_training = _readout_in_training(prober, graph, readout, heads[0], demand, spec)
+    backbone = UserBackbone(network, graph, size, {False: readout, True: in_training})
+    channels = demand.in_channels or backbone.input_channels
+    backbone.normalisation = normalisation_of(spec, network, graph, channels)
+    if backbone.is_dense and not _takes_any_size(prober, graph):
+        backbone.size_multiple = stride = _stride(graph)
+        backbone.min_side = min(2 * stride, *round_up(graph.size, stride))
+    return backbone, Survey(graph, heads, named_decoder(network))
 
 
-def _between_convolutions(calls: list[_Call]) -> dict[str, int]:
-    """After each convolution wider than 1x1 but the last, past its own norm and activation."""
-    times_called = Counter(call.name for call in calls)
-    ends: list[_Call] = []
-    last_convolution = next((c for c in calls[::-1] if isinstance(c.module, nn.Conv2d)), None)
-    for call in calls:
-        if call is last_convolution:
-            break
-        if times_called[call.name] > 1:
-            continue
-        if isinstance(call.module, nn.Conv2d):
-            if call.module.kernel_size != (1, 1) and call.module.out_channels > 2:
-                ends.append(call)
-        elif ends and call.given is ends[-1].result and _keeps_map(call):
-            ends[-1] = call
-    return {call.name: call.result.shape[1] for call in ends}
+def named_decoder(network: nn.Module) -> tuple[str, ...] | None:
+    """A network with children called encoder and decoder has said where its parts are."""
+    children = [name for name, _ in network.named_children()]
+    return ("decoder",) if {"encoder", "decoder"}.issubset(children) else None
 
 
-def _keeps_map(call: _Call) -> bool:
-    mixes = any(weight.ndim > 1 for weight in call.module.parameters())
-    return call.result.shape == call.given.shape and not mixes
+def _readout_in_training(
+    prober: Prober, graph: Graph, readout: Readout, head: Node, demand: Demand, spec: NetworkSpec
+) -> Readout:
+    """Many networks return more heads in training, or leave out their last activation."""
+    try:
+        trained = trace_at(prober, graph.image.shape[1], graph.size, training=True)
+        return readout_of(trained, demand, spec.own_options, like=head)[0]
+    except Exception as error:
+        cause = without_folders(describe_error(error).rstrip(".") + where(error))
+        return replace(readout, problem=f"The network fails in training mode: {cause}.")
+
+
+def _takes_any_size(prober: Prober, graph: Graph) -> bool:
+    """One side just over a multiple of the stride and one just under are odd at every level."""
+    first, *others = round_up(graph.size, _stride(graph))
+    try:
+        awkward = (first + 1, *(side + _stride(graph) - 1 for side in others))
+        return not loses_pixels(trace_at(prober, graph.image.shape[1], awkward))
+    except Exception:
+        return False
+
+
+def _stride(graph: Graph) -> int:
+    """What the image is divided by, down to its coarsest convolution. Pooled maps do not count."""
+    pooled: set[Node] = set()
+    grids = []
+    for node in graph.nodes:
+        is_pooling = "adaptive" in node.operator or node.operator in ("mean", "amax")
+        if is_pooling or (
+            node.parents and node.main_parent in pooled and "upsample" not in node.operator
+        ):
+            pooled.add(node)
+        elif node.is_layer and len(node.grid) == len(graph.size):
+            grids.append(node.grid)
+    coarsest = min(grids, key=prod, default=graph.size)
+    ratio = max(side / cell for side, cell in zip(graph.size, coarsest, strict=True))
+    return 2 ** max(0, ceil(log2(ratio)))

@@ -1,4 +1,4 @@
-"""The cases that a block is tried on, and what went wrong."""
+"""The trials that a block is put through, and what went wrong."""
 
 from typing import Literal
 
@@ -6,24 +6,31 @@ from fambench.records.base import Record, Shape, shape_text
 
 
 class Trial(Record):
+    # A channels-first map, with two or three sides.
     shape: Shape
     training: bool = False
     narrowed: bool = False
+    # Of the decoder's map that a skip gate gets. By default, as many as the features have.
+    gating_channels: int | None = None
+
+    @property
+    def spatial_dims(self) -> int:
+        return len(self.shape) - 2
 
     def __str__(self) -> str:
         return f"{shape_text(self.shape)} in {'training' if self.training else 'eval mode'}"
 
 
 class Problem(Record):
-    case: Trial
+    trial: Trial
     problem: str
     fix: str
 
     def __str__(self) -> str:
-        return f"At {self.case}: {self.problem}. Likely fix: {self.fix}."
+        return f"At {self.trial}: {self.problem}. Likely fix: {self.fix}."
 
 
 class Checked(Record):
     kind: Literal["check"] = "check"
-    cases: int
-    findings: list[Problem]
+    trials: int
+    problems: list[Problem]

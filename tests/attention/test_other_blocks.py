@@ -7,7 +7,7 @@ from torch import nn
 from torch.testing import assert_close
 
 from fambench import BlockSpec, count_ops
-from fambench.attention.spec import timm_names
+from fambench.attention.timm_blocks import timm_names
 from fambench.checking.check import GENERAL_TRIALS, check_block
 from fambench.checking.subjects import block_inputs
 from fambench.records.checks import Trial
@@ -27,7 +27,7 @@ def randomised(name, channels):
 def test_passes_the_check_and_has_a_rule_for_every_operator(name):
     spec = BlockSpec.parse(name)
     narrowed = Trial(shape=(1, 4, 2, 2), training=True, narrowed=True)
-    assert check_block(spec, [*GENERAL_TRIALS, narrowed]).findings == []
+    assert check_block(spec, [*GENERAL_TRIALS, narrowed]).problems == []
     block = spec.build(16)
     counts = count_ops(block, *block_inputs(block, (1, 16, 652, 752), "meta"))
     assert (counts.unknown, counts.counted_on) == ({}, "shapes")
@@ -45,9 +45,9 @@ TIMM_TWINS = {
     "se": lambda c: timm.layers.SEModule(c, rd_divisor=1, bias=False),
     "eca": timm.layers.EcaModule,
     "global-context": lambda c: timm.layers.GlobalContext(
-        c, fuse_add=True, fuse_scale=False, rd_ratio=1 / 16
+        c, fuse_add=True, fuse_scale=True, rd_ratio=1 / 16
     ),
-    "non-local": lambda c: timm.layers.NonLocalAttn(c, use_scale=False, rd_ratio=0.5),
+    "non-local": lambda c: timm.layers.NonLocalAttn(c, use_scale=True, rd_ratio=0.5),
     "selective-kernel": lambda c: without_pooled_norm(
         timm.layers.SelectiveKernel(c, groups=32, rd_channels=32, split_input=False)
     ),
@@ -85,7 +85,7 @@ def test_dual_attention_by_its_equations():
     block, x = randomised("dual", 8), torch.randn(1, 8, 3, 2).double()
     a, b, c, d = (f(x)[0].flatten(1) for f in (nn.Identity(), block.key, block.query, block.value))
     position = torch.stack([d @ (b.T @ c[:, j]).softmax(0) for j in range(6)], 1)
-    channel = torch.stack([(a @ a[j]).softmax(0) @ a for j in range(8)])
+    channel = torch.stack([((a @ a[j]).max() - a @ a[j]).softmax(0) @ a for j in range(8)])
     expected = a + block.position_scale * position + block.channel_scale * channel
     assert_close(block(x), expected.view(x.shape))
 
@@ -116,7 +116,7 @@ def test_triplet_averages_a_gate_for_each_pair_of_axes():
 
 @pytest.mark.parametrize("name", timm_names())
 def test_every_timm_name_runs_or_says_why(name):
-    findings = check_block(BlockSpec.parse(f"timm:{name}"), [Trial(shape=(2, 64, 32, 32))]).findings
+    findings = check_block(BlockSpec.parse(f"timm:{name}"), [Trial(shape=(2, 64, 32, 32))]).problems
     reasons = {
         "bottleneck": "one size of map",
         "bat": "% self.block_size",

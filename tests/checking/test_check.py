@@ -50,7 +50,7 @@ def block(tmp_path, output, layer="None"):
     ],
 )
 def test_a_fault_is_found_with_its_case_and_place(tmp_path, output, layer, message):
-    findings = check_block(block(tmp_path, output, layer), GENERAL_TRIALS).findings
+    findings = check_block(block(tmp_path, output, layer), GENERAL_TRIALS).problems
     assert message in str(findings[0])
     assert str(tmp_path) not in str(findings[0])
 
@@ -62,13 +62,13 @@ def test_reasons_lose_their_folders_and_keep_their_arithmetic():
 
 def test_a_zero_gradient_is_legitimate(tmp_path):
     spec = block(tmp_path, "x + 0 * self.layer(x)", "nn.Conv2d(channels, channels, 1)")
-    assert check_block(spec, GENERAL_TRIALS).findings == []
+    assert check_block(spec, GENERAL_TRIALS).problems == []
 
 
 def test_a_block_for_one_size_is_judged_at_that_size(tmp_path):
     spec = block(tmp_path, "x + self.layer", "nn.Parameter(torch.ones(100, 120))")
     right, wrong = Trial(shape=(1, 4, 100, 120)), Trial(shape=(1, 4, 100, 100))
-    assert [finding.case for finding in check_block(spec, [right, wrong]).findings] == [wrong]
+    assert [finding.trial for finding in check_block(spec, [right, wrong]).problems] == [wrong]
 
 
 def test_a_quadratic_block_is_not_applicable_where_it_cannot_fit():
@@ -105,4 +105,4 @@ def test_a_block_that_insists_on_enough_channels_passes_where_it_is_narrowed():
         hidden = channels // reduction
         return nn.Sequential(nn.Conv2d(channels, hidden, 1), nn.Conv2d(hidden, channels, 1))
 
-    assert check_block(BlockSpec.parse(textbook), GENERAL_TRIALS).findings == []
+    assert check_block(BlockSpec.parse(textbook), GENERAL_TRIALS).problems == []

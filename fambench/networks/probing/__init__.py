@@ -1,0 +1,1 @@
+"""Finding out what a network does, by running a copy of it on shapes alone."""
