@@ -57,14 +57,15 @@ def readout_of(
 ) -> tuple[Readout, list[Node]]:
     """With the heads that it may read. In training, `like` is the head that eval mode reads."""
     heads = heads_of(graph)
-    if like:
+    is_named = "output_key" in options and len(heads) > 1
+    if is_named and (not like or str(options["output_key"]) in map(str, heads)):
+        address = named_head(heads, options["output_key"])
+        heads = {address: heads[address]}
+    elif like:
         layer = last_layer(like).module
         same = {a: node for a, node in heads.items() if last_layer(node).module == layer}
         heads = same or heads
-    if "output_key" in options and not (like and len(heads) == 1):
-        likely = [named_head(heads, options["output_key"])]
-    else:
-        likely = likely_heads(heads, demand.is_dense, demand.outputs)
+    likely = likely_heads(heads, demand.is_dense, demand.outputs)
     address, nodes = likely[0], [heads[each] for each in likely]
     if len(likely) > 1:
         problem = (

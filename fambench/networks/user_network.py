@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from math import ceil, log2, prod
 from typing import Self
 
 from torch import Tensor, nn
@@ -18,10 +17,9 @@ from fambench.networks.probing.inputs import (
     declared_dims,
     declared_size,
     first_run,
-    loses_pixels,
-    round_up,
     trace_at,
 )
+from fambench.networks.probing.padding import padding_rule
 from fambench.networks.probing.tracing import Prober
 from fambench.networks.readout import Readout, readout_of
 from fambench.networks.spec import NetworkSpec
@@ -75,16 +73,15 @@ def user_backbone(
     own_size = declared_size(network) or ()
     size = demand.size or (own_size if len(own_size) == dims else (DEFAULT_SIDE,) * dims)
     prober = Prober(network)
-    graph = first_run(prober, spec.name, demand.in_channels or 1, size)
+    graph = first_run(prober, spec.name, demand.in_channels or 1, size, demand.is_dense)
     readout, heads = readout_of(graph, demand, spec.own_options)
-    in_training = _readout_in_training(prober, graph, readout, heads[0], demand, spec)
+    in_training, idle = _in_training(prober, graph, readout, heads[0], demand, spec)
     backbone = UserBackbone(network, graph, size, {False: readout, True: in_training})
     channels = demand.in_channels or backbone.input_channels
     backbone.normalisation = normalisation_of(spec, network, graph, channels)
-    if backbone.is_dense and not _takes_any_size(prober, graph):
-        backbone.size_multiple = stride = _stride(graph)
-        backbone.min_side = min(2 * stride, *round_up(graph.size, stride))
-    return backbone, Survey(graph, heads, named_decoder(network))
+    if backbone.is_dense:
+        backbone.size_multiple, backbone.min_side = padding_rule(prober, graph)
+    return backbone, Survey(graph, heads, named_decoder(network), idle)
 
 
 def named_decoder(network: nn.Module) -> tuple[str, ...] | None:
@@ -93,40 +90,20 @@ def named_decoder(network: nn.Module) -> tuple[str, ...] | None:
     return ("decoder",) if {"encoder", "decoder"}.issubset(children) else None
 
 
-def _readout_in_training(
+def _in_training(
     prober: Prober, graph: Graph, readout: Readout, head: Node, demand: Demand, spec: NetworkSpec
-) -> Readout:
-    """Many networks return more heads in training, or leave out their last activation."""
+) -> tuple[Readout, frozenset[str]]:
+    """The readout in training, and the modules that then run but get no gradient.
+
+    Many networks return more heads in training, or leave out their last activation.
+    """
     try:
-        trained = trace_at(prober, graph.image.shape[1], graph.size, training=True)
-        return readout_of(trained, demand, spec.own_options, like=head)[0]
+        graph = trace_at(prober, graph.image.shape[1], graph.size, training=True)
+        readout, heads = readout_of(graph, demand, spec.own_options, like=head)
     except Exception as error:
         cause = without_folders(describe_error(error).rstrip(".") + where(error))
-        return replace(readout, problem=f"The network fails in training mode: {cause}.")
-
-
-def _takes_any_size(prober: Prober, graph: Graph) -> bool:
-    """One side just over a multiple of the stride and one just under are odd at every level."""
-    first, *others = round_up(graph.size, _stride(graph))
-    try:
-        awkward = (first + 1, *(side + _stride(graph) - 1 for side in others))
-        return not loses_pixels(trace_at(prober, graph.image.shape[1], awkward))
-    except Exception:
-        return False
-
-
-def _stride(graph: Graph) -> int:
-    """What the image is divided by, down to its coarsest convolution. Pooled maps do not count."""
-    pooled: set[Node] = set()
-    grids = []
-    for node in graph.nodes:
-        is_pooling = "adaptive" in node.operator or node.operator in ("mean", "amax")
-        if is_pooling or (
-            node.parents and node.main_parent in pooled and "upsample" not in node.operator
-        ):
-            pooled.add(node)
-        elif node.is_layer and len(node.grid) == len(graph.size):
-            grids.append(node.grid)
-    coarsest = min(grids, key=prod, default=graph.size)
-    ratio = max(side / cell for side, cell in zip(graph.size, coarsest, strict=True))
-    return 2 ** max(0, ceil(log2(ratio)))
+        problem = f"The network fails in training mode: {cause}. A larger image may mend that."
+        return replace(readout, problem=problem), frozenset()
+    trained = graph.trained_by(heads)
+    idle = (call.name for call in graph.single_calls if call.result and call.result not in trained)
+    return readout, frozenset(idle)

@@ -30,14 +30,21 @@ class Branch:
 
 
 def residual_branches(survey: Survey) -> list[Branch]:
+    totals = (node for node in survey.graph.nodes if node in survey.trained)
+    branches = filter(None, (_branch_ending_in(total, survey) for total in totals))
     found: list[Branch] = []
-    for node in survey.graph.nodes:
-        if node in survey.trained and (branch := _branch_ending_in(node, survey)):
-            inner = [other for other in found if other.total in branch.inside]
-            # A skip connection that spans coarser blocks is no residual branch.
-            if all(prod(other.layout.grid) >= prod(branch.layout.grid) for other in inner):
-                found.append(branch)
+    for branch in branches:
+        if not _is_skip_connection(branch, found):
+            found.append(branch)
     return found
+
+
+def _is_skip_connection(branch: Branch, earlier: list[Branch]) -> bool:
+    """Its other way goes down to coarser maps and up again. Attention may do that by itself."""
+    if branch.has_attention:
+        inner = [other for other in earlier if other.total in branch.inside]
+        return any(prod(other.layout.grid) < prod(branch.layout.grid) for other in inner)
+    return any(node.is_enlarged for node in branch.inside)
 
 
 def _branch_ending_in(total: Node, survey: Survey) -> Branch | None:
@@ -53,6 +60,8 @@ def _branch_ending_in(total: Node, survey: Survey) -> Branch | None:
         return None
     if shortcut.operator in ("split", "split_with_sizes", "chunk"):
         return None  # Res2Net adds up groups of channels inside its branch
+    if any(node.is_pooled for node in survey.graph.between(fork, shortcut)):
+        return None  # a sum of two channel gates
     return Branch(fork, end, total, layout, frozenset(survey.graph.between(fork, total)))
 
 
@@ -105,9 +114,14 @@ def _at_end(survey: Survey, branch: Branch, made_by: dict[Node | None, Call]) ->
     while node in branch.inside:
         call = made_by.get(node)
         spot = survey.after(call) if call else None
-        if spot and spot.layout.channels == branch.layout.channels:
+        if spot and _is_the_same_map(spot.layout, branch.layout):
             return spot
         if node.is_layer:
             break
         node = max(node.parents, key=lambda parent: (parent.elements, parent.depth))
     return None
+
+
+def _is_the_same_map(one: Layout, other: Layout) -> bool:
+    """Some designs add the shortcut to only a part of the branch's channels."""
+    return one.channels == other.channels or (one.kind, one.grid) == (other.kind, other.grid)

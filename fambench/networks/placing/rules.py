@@ -7,13 +7,20 @@ from itertools import groupby
 
 from fambench.errors import InputError, NotApplicableError
 from fambench.networks.placing.branches import branch_spots, residual_branches
-from fambench.networks.placing.convolutions import convolution_spots
+from fambench.networks.placing.convolutions import (
+    PLAIN,
+    TRANSPOSED,
+    convolution_spots,
+    inner_convolution_spots,
+)
 from fambench.networks.placing.patterns import spots_after, spots_instead
 from fambench.networks.placing.skips import skip_spots
 from fambench.networks.placing.spots import Spot, Survey
 from fambench.networks.sites import Site
 
 PARTS = ("encoder", "decoder")
+# An encoder or a decoder is residual if this share of its layers is in residual blocks.
+RESIDUAL_SHARE = 0.4
 STAGE = re.compile(r"stage\d+")
 
 
@@ -89,14 +96,19 @@ class SiteRules:
         branches = residual_branches(survey)
         spots = branch_spots(survey, branches)
         inside = {node.origin for branch in branches for node in branch.inside}
-        is_dense = any(len(node.shape) > 2 for node in survey.outputs)
-        plain = [s for s in convolution_spots(survey, is_dense) if s.node.origin not in inside]
         for part in PARTS:
-            residual, others = (
-                [s for s in each if survey.part_of(s) == part] for each in (spots, plain)
-            )
-            if len(others) > len(residual):
-                spots += others
+            layers = [n for n in survey.trained if n.is_layer and survey.part_of(n) == part]
+            if sum(layer in inside for layer in layers) >= RESIDUAL_SHARE * len(layers):
+                continue
+            # A decoder may be made of transposed convolutions alone.
+            for kinds in (PLAIN, TRANSPOSED):
+                found = inner_convolution_spots(survey, kinds)
+                plain = [
+                    s for s in found if survey.part_of(s) == part and s.node.origin not in inside
+                ]
+                if plain:
+                    spots += plain
+                    break
         return spots
 
     def _trained(self, spots: list[Spot]) -> list[Spot]:

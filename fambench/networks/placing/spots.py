@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from math import prod
 from typing import Literal
 
 from fambench.networks.probing.graph import Call, Graph, Node
@@ -44,6 +43,8 @@ class Survey:
     outputs: list[Node]
     # The children that make up its decoder, if it says so.
     decoder_parts: tuple[str, ...] | None = None
+    # Modules that the output depends on in eval mode, but not in training.
+    idle_in_training: frozenset[str] = frozenset()
 
     @cached_property
     def trained(self) -> set[Node]:
@@ -55,15 +56,15 @@ class Survey:
         found: set[Node] = set()
         if any(len(output.shape) == len(self.graph.image.shape) for output in self.outputs):
             for node in self.graph.nodes[1:]:
-                if _enlarges(node) or found.intersection(node.parents):
+                if node.is_enlarged or found.intersection(node.parents):
                     found.add(node)
         return found
 
-    def part_of(self, spot: Spot) -> str:
+    def part_of(self, place: Spot | Node) -> str:
         if self.decoder_parts is None:
-            is_decoder = spot.node in self.upsampled
+            is_decoder = (place.node if isinstance(place, Spot) else place) in self.upsampled
         else:
-            is_decoder = spot.module.partition(".")[0] in self.decoder_parts
+            is_decoder = place.module.partition(".")[0] in self.decoder_parts
         return "decoder" if is_decoder else "encoder"
 
     def after(self, call: Call) -> Spot | None:
@@ -85,7 +86,7 @@ class Survey:
     def is_trained(self, spot: Spot) -> bool:
         if spot.layout.extra_tokens and not self.reads_patches(spot.node, spot.layout):
             return False
-        return spot.node in self.trained
+        return spot.node in self.trained and spot.module not in self.idle_in_training
 
     def reads_patches(self, tokens: Node, layout: Layout) -> bool:
         """After a transformer's last attention, its head may read the class token alone."""
@@ -110,11 +111,3 @@ class Survey:
 def _takes_only_leading_tokens(user: Node, tokens: Node, count: int) -> bool:
     is_small = user.elements <= count * tokens.elements // tokens.shape[1]
     return is_small and user.operator in ("select", "slice", "narrow")
-
-
-def _enlarges(node: Node) -> bool:
-    """A pooled vector that is spread over the map again is no decoder."""
-    words = ("upsample", "conv_transpose", "unpool", "pixel_shuffle")
-    if not any(word in node.operator for word in words):
-        return False
-    return 1 < prod(node.main_parent.shape[2:]) < prod(node.shape[2:])

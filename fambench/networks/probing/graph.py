@@ -9,6 +9,7 @@ from typing import Any
 
 from torch import nn
 
+ENLARGING = ("upsample", "conv_transpose", "unpool", "pixel_shuffle")
 Path = tuple[str | int, ...]
 """The keys and indices that lead to a tensor in what a network returns."""
 
@@ -62,6 +63,18 @@ class Node:
     @property
     def elements(self) -> int:
         return prod(self.shape)
+
+    @property
+    def is_pooled(self) -> bool:
+        """To a size that does not follow the image's."""
+        return "adaptive" in self.operator or self.operator in ("mean", "amax")
+
+    @property
+    def is_enlarged(self) -> bool:
+        """A pooled vector that is spread over the map again does not count."""
+        if not any(word in self.operator for word in ENLARGING):
+            return False
+        return 1 < prod(self.main_parent.shape[2:]) < prod(self.shape[2:])
 
     @property
     def main_parent(self) -> "Node":

@@ -11,6 +11,7 @@ from torch.nn.parameter import is_lazy
 from fambench.errors import InputError, describe_error
 from fambench.loading.sources import where
 from fambench.networks.probing.graph import Graph
+from fambench.networks.probing.layouts import grids_of
 from fambench.networks.probing.outputs import heads_of
 from fambench.networks.probing.tracing import Prober
 from fambench.records.base import shape_text
@@ -64,7 +65,7 @@ def in_eval_mode(network: nn.Module) -> Iterator[None]:
             part.training = mode
 
 
-def first_run(prober: Prober, name: str, channels: int, size: Size) -> Graph:
+def first_run(prober: Prober, name: str, channels: int, size: Size, is_dense: bool | None) -> Graph:
     """At `size` if it can be, and otherwise with the least padding. One channel may be repeated."""
     convolutions = [m for m in prober.network.modules() if isinstance(m, nn.Conv2d | nn.Conv3d)]
     wanted = [conv.in_channels for conv in convolutions[:1] if 0 < conv.in_channels <= MAX_CHANNELS]
@@ -82,7 +83,7 @@ def first_run(prober: Prober, name: str, channels: int, size: Size) -> Graph:
                     continue
                 choices = [count]
                 break
-            if not loses_pixels(graph):
+            if is_dense is False or not loses_pixels(graph):
                 return graph
             ran, choices = ran or graph, [count]
             break
@@ -101,10 +102,10 @@ def round_up(size: Sequence[int], multiple: int) -> Size:
 
 
 def loses_pixels(graph: Graph) -> bool:
-    """Whether its largest map is nearly the image's size, so that it would not line up with it."""
+    """Whether its largest map is the image at no stride, so that resizing would misalign it."""
     sizes = [node.shape[2:] for node in heads_of(graph).values()]
     largest = max((s for s in sizes if len(s) == len(graph.size)), key=prod, default=graph.size)
-    return largest != graph.size and 2 * prod(largest) > prod(graph.size)
+    return prod(largest) > 1 and largest not in grids_of(graph.size)
 
 
 def _shape_advice(network: nn.Module, wanted: list[int], channels: int, size: Size) -> str:

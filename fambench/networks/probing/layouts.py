@@ -47,7 +47,7 @@ class Layout:
     def _grid_at(self, tokens: int, image_size: tuple[int, ...]) -> tuple[int, ...]:
         if image_size == self.image_size:
             return self.grid
-        for grid in _grids(image_size):
+        for grid in grids_of(image_size):
             if prod(grid) == tokens:
                 return grid
         raise InputError(
@@ -68,14 +68,14 @@ def layout_of(node: Node | None, graph: Graph) -> Layout | None:
     if axes == len(size) + 2:
         return Layout("channels-last", node.channels, node.shape[1:-1], size)
     if axes == 3:
-        for grid in [node.grid, *_grids(size)]:
+        for grid in [node.grid, *(grid for grid in grids_of(size) if prod(grid) > 1)]:
             extra = node.shape[1] - prod(grid)
-            if len(grid) == len(size) and 0 <= extra <= min(MAX_EXTRA_TOKENS, prod(grid) - 2):
+            if len(grid) == len(size) and 0 <= extra <= min(MAX_EXTRA_TOKENS, prod(grid) - 1):
                 return Layout("tokens", node.channels, grid, size, extra)
     return None
 
 
-def _grids(size: tuple[int, ...]) -> Iterator[tuple[int, ...]]:
+def grids_of(size: tuple[int, ...]) -> Iterator[tuple[int, ...]]:
     """Strides that divide the image come first, then those that round down or up."""
     strides = range(1, MAX_STRIDE + 1)
     exact = [stride for stride in strides if not any(side % stride for side in size)]
