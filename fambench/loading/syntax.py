@@ -3,6 +3,7 @@
 import ast
 import re
 import warnings
+from itertools import pairwise
 from typing import Any
 
 from fambench.errors import InputError
@@ -11,13 +12,21 @@ MAX_NAME_LENGTH = 80
 MAX_SPEC_LENGTH = 10_000
 # Names and patterns stay text, even where they look like numbers.
 TEXT_OPTIONS = ("name", "sites", "replace")
+# An option starts at a comma before `name=`, unless that lies in a quoted value.
+_STRING_OR_CUT = re.compile(
+    r"""(?<=[=,(\[{:])\s*(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")"""
+    r"|(?P<cut>,)(?=\s*[A-Za-z_]\w*\s*=)"
+)
 _WORDS = {"true": True, "false": False, "none": None}
 
 
 def split_spec(text: str) -> tuple[str, dict[str, Any]]:
     if len(text) > MAX_SPEC_LENGTH:
         raise InputError(f"A spec may have {MAX_SPEC_LENGTH:,} characters, not {len(text):,}.")
-    source, *pairs = re.split(r",\s*(?=[A-Za-z_]\w*\s*=)", text.strip())
+    source, *pairs = _parts(text.strip())
+    place, colon, name = source.strip().rpartition(":")
+    if colon and not (place and name):
+        raise InputError(f"'{source}' needs a file or a module before its colon, and a name after.")
     options: dict[str, Any] = {}
     for pair in pairs:
         key, _, value = (part.strip() for part in pair.partition("="))
@@ -25,6 +34,11 @@ def split_spec(text: str) -> tuple[str, dict[str, Any]]:
             raise InputError(f"'{text}' gives the option '{key}' twice.")
         options[key] = value if key in TEXT_OPTIONS else _value(value)
     return source.strip(), options
+
+
+def _parts(text: str) -> list[str]:
+    cuts = [found.start() for found in _STRING_OR_CUT.finditer(text) if found["cut"]]
+    return [text[start + 1 : end] for start, end in pairwise([-1, *cuts, len(text)])]
 
 
 def _value(text: str) -> Any:

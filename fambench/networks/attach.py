@@ -71,11 +71,10 @@ def attach(
     like = next(weights, image)
     for spot in spots:
         site = filled[spot.name].to(like.device, like.dtype).train(model.training)
-        if spot.relation != "declared":
-            _keep_in(copied.get_submodule(spot.module), site)
+        _keep_in(copied.get_submodule(spot.module), site)
     if any(filled[spot.name].feed or spot.layout.kind == "tokens" for spot in spots):
         feeding = _Feeding(feed, inspect.signature(copied.forward))
-        copied.register_forward_pre_hook(feeding.load, with_kwargs=True)
+        copied.register_forward_pre_hook(feeding.load, with_kwargs=True, prepend=True)
         copied.register_forward_hook(feeding.unload)
     return copied
 

@@ -88,7 +88,7 @@ def bare_backbone(
 def survey_of(backbone: Backbone, demand: Demand) -> Survey:
     size = backbone.padded_size(demand.size or (DEFAULT_SIDE,) * backbone.spatial_dims)
     graph = trace_at(Prober(backbone), backbone.input_channels, size)
-    return Survey(graph, list(graph.outputs.values()), backbone.decoder_parts)
+    return Survey(graph, list(graph.outputs.values()), backbone.decoder_parts, declares_sites=True)
 
 
 def _cut_off(rules: SiteRules, spots: list[Spot], sites: dict[str, Site]) -> str | None:

@@ -45,7 +45,7 @@ TIMM_TWINS = {
     "se": lambda c: timm.layers.SEModule(c, rd_divisor=1, bias=False),
     "eca": timm.layers.EcaModule,
     "global-context": lambda c: timm.layers.GlobalContext(
-        c, fuse_add=True, fuse_scale=True, rd_ratio=1 / 16
+        c, fuse_add=True, fuse_scale=False, rd_ratio=1 / 16
     ),
     "non-local": lambda c: timm.layers.NonLocalAttn(c, use_scale=True, rd_ratio=0.5),
     "selective-kernel": lambda c: without_pooled_norm(
@@ -61,6 +61,8 @@ def test_equals_timm_under_shared_weights(name):
         target.data = source.data.view(target.shape)
     for norm in (m for m in theirs.modules() if isinstance(m, nn.LayerNorm)):
         norm.eps = 1e-5  # timm's 2-D LayerNorm departs from torch's default
+    if name == "non-local":
+        theirs.scale = 32**-0.5  # the authors scale by the hidden width, and timm by the input's
     x = torch.randn(2, 64, 9, 7).double()
     assert_close(ours(x), theirs(x))
 
@@ -123,3 +125,22 @@ def test_every_timm_name_runs_or_says_why(name):
         "ge": "gather_excite.py",
     }
     assert all(name in reasons and reasons[name] in str(finding) for finding in findings)
+
+
+def test_the_authors_scse_takes_the_maximum_and_has_biases():
+    block, x = randomised("scse,combine=max,bias=True", 6), torch.randn(1, 6, 4, 5).double()
+    squeeze, first_bias, expand, second_bias, pixel, pixel_bias = block.parameters()
+    by_channel = expand @ (squeeze @ x[0].mean((1, 2)) + first_bias).relu() + second_bias
+    by_pixel = (x[0] * pixel[0]).sum(0) + pixel_bias
+    assert_close(
+        block(x), torch.maximum(x * by_channel.sigmoid()[:, None, None], x * by_pixel.sigmoid())
+    )
+
+
+def test_the_attention_gate_by_its_equations():
+    block = randomised("attention-gate", 4)
+    x, g = torch.randn(2, 1, 4, 2, 2).double()
+    theta, phi, phi_bias, psi, psi_bias = list(block.parameters())[:5]
+    hidden = (theta * x).sum((1, 2, 3)) + phi[:, :, 0, 0] @ g[0].mean((1, 2)) + phi_bias
+    gate = (psi.flatten() @ hidden.relu() + psi_bias).sigmoid()
+    assert_close(block(x, g), block.project(x * gate))

@@ -72,7 +72,7 @@ def test_parameters_at_16_channels(name, params):
     assert sum(weight.numel() for weight in BlockSpec.parse(name).build(16).parameters()) == params
 
 
-def test_area_resizing_keeps_a_small_lesion_that_bilinear_skips():
+def test_area_resizing_keeps_a_small_region_that_bilinear_skips():
     prior, features = torch.zeros(1, 1, 64, 64), torch.zeros(1, 8, 2, 2)
     prior[..., :4, :4] = 1
     assert fit_prior(prior, features)[0, 0].tolist() == [[16 / 1024, 0], [0, 0]]

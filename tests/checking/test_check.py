@@ -6,9 +6,11 @@ from torch import nn
 
 from fambench import BlockSpec
 from fambench.checking.check import GENERAL_TRIALS, check_block, device_problem
-from fambench.checking.subjects import block_peak_bytes, require_fit
+from fambench.checking.subjects import block_peak_bytes, require_fit, site_trials
 from fambench.errors import NotApplicableError, without_folders
+from fambench.networks.spec import NetworkSpec
 from fambench.records.checks import Trial
+from tests.networks.small import TwoLevels, plain
 
 TEMPLATE = """import torch
 from torch import nn
@@ -46,6 +48,8 @@ def block(tmp_path, output, layer="None"):
             "nn.Linear(channels, channels // 8)",
             "2x4x16x16 in eval mode: layer.weight has no elements",
         ),
+        ("self.layer[0](x)", "[nn.Conv2d(channels, channels, 1)]", "plain container `layer`"),
+        ("nn.Conv2d(x.shape[1], x.shape[1], 1)(x)", "None", "new weights at each call"),
         ("x * y", "None", "at mine.py:8: `return x * y`"),
     ],
 )
@@ -106,3 +110,72 @@ def test_a_block_that_insists_on_enough_channels_passes_where_it_is_narrowed():
         return nn.Sequential(nn.Conv2d(channels, hidden, 1), nn.Conv2d(hidden, channels, 1))
 
     assert check_block(BlockSpec.parse(textbook), GENERAL_TRIALS).problems == []
+
+
+class Tokens(nn.Module):
+    def __init__(self, dim):
+        super().__init__()
+        self.mix = nn.Linear(dim, dim)
+
+    def forward(self, x):
+        _batch, _tokens, _channels = x.shape
+        return self.mix(x)
+
+
+class ChannelsLast(Tokens):
+    def forward(self, x):
+        _batch, _height, _width, _channels = x.shape
+        return self.mix(x)
+
+
+class Masked(nn.Module):
+    def forward(self, x, mask):
+        return x * mask
+
+
+@pytest.mark.parametrize(
+    ("factory", "option", "value"),
+    [
+        (Tokens, "layout", "tokens"),
+        (ChannelsLast, "layout", "channels-last"),
+        (Masked, "prior_arg", "mask"),
+    ],
+)
+def test_the_advice_names_an_option_that_works(factory, option, value):
+    spec = BlockSpec.parse(factory)
+    assert f"add ,{option}={value} " in check_block(spec, GENERAL_TRIALS).problems[0].fix
+    assert check_block(spec.with_options(**{option: value}), GENERAL_TRIALS).problems == []
+
+
+def test_a_block_that_needs_32_groups_is_told_to_skip_narrow_sites():
+    spec, shape = BlockSpec.parse(lambda c: nn.Conv2d(c, c, 1, groups=32)), (1, 1, 32, 32)
+    narrow, wide = (
+        site_trials(NetworkSpec.parse(network), spec, shape, 1 / 8, modes=(False, True))
+        for network in ("unet", "unet,min_channels=32")
+    )
+    problems = check_block(spec, narrow).problems
+    assert {problem.trial.shape[1] for problem in problems} == {8, 16}
+    assert all("min_channels=32" in problem.fix for problem in problems)
+    assert (len(wide), check_block(spec, wide).problems) == (6, [])
+
+
+def test_a_block_for_one_width_is_not_told_to_skip_sites(tmp_path):
+    spec = block(tmp_path, "self.layer(x)", "nn.Conv2d(64, 64, 1)")
+    assert "min_channels" not in str(check_block(spec, GENERAL_TRIALS[:2]).problems)
+
+
+@pytest.mark.parametrize(
+    "network", [lambda: plain(), TwoLevels, "torchvision.models:squeezenet1_1"]
+)
+def test_a_whole_network_is_recognised(network):
+    problems = check_block(BlockSpec.parse(network), GENERAL_TRIALS).problems
+    assert [problem.fix for problem in problems] == ["give it with --network"] * len(GENERAL_TRIALS)
+
+
+def test_a_skip_gate_is_tried_with_the_decoders_channels():
+    class Gate(nn.Module):
+        def forward(self, g, x):
+            return x * g.sigmoid()
+
+    same, wider = (Trial(shape=(2, 8, 4, 4), gating_channels=count) for count in (8, 16))
+    assert [p.trial for p in check_block(BlockSpec.parse(Gate), [same, wider]).problems] == [wider]

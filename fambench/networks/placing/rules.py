@@ -69,12 +69,10 @@ class SiteRules:
             return usual
         if word in PARTS:
             return [spot for spot in usual if survey.part_of(spot) == word]
+        if word == "skips" and survey.declares_sites:
+            return [spot for spot in self._declared if spot.gating_channels]
         if word == "skips":
-            return (
-                [s for s in self._declared if s.gating_channels]
-                if self._declared
-                else skip_spots(survey)
-            )
+            return skip_spots(survey)
         if word == "convolutions":
             return convolution_spots(survey)
         if word == "branches":
@@ -90,7 +88,7 @@ class SiteRules:
 
     def _default(self) -> list[Spot]:
         """Residual branches' ends, and in a part that is mostly plain, its convolutions too."""
-        if self._declared:
+        if self.survey.declares_sites:
             return [spot for spot in self._declared if not spot.gating_channels]
         survey = self.survey
         branches = residual_branches(survey)

@@ -45,6 +45,8 @@ class Survey:
     decoder_parts: tuple[str, ...] | None = None
     # Modules that the output depends on in eval mode, but not in training.
     idle_in_training: frozenset[str] = frozenset()
+    # Whether it is a built-in network, whose `Site` modules are waiting for blocks.
+    declares_sites: bool = False
 
     @cached_property
     def trained(self) -> set[Node]:
@@ -60,6 +62,10 @@ class Survey:
                     found.add(node)
         return found
 
+    @cached_property
+    def _idle_modules(self) -> frozenset[str]:
+        return self.idle_in_training.union(c.name for c in self.graph.calls if c.is_under_no_grad)
+
     def part_of(self, place: Spot | Node) -> str:
         if self.decoder_parts is None:
             is_decoder = (place.node if isinstance(place, Spot) else place) in self.upsampled
@@ -72,7 +78,7 @@ class Survey:
         if not (layout and call.result):
             return None
         spot = Spot(call.name, call.name, "after", call.result, layout, call.span.stop)
-        if isinstance(call.module, Site):
+        if self.declares_sites and isinstance(call.module, Site):
             return replace(spot, relation="declared", gating_channels=call.module.gating_channels)
         return replace(spot, tuple_length=call.tuple_length)
 
@@ -86,7 +92,7 @@ class Survey:
     def is_trained(self, spot: Spot) -> bool:
         if spot.layout.extra_tokens and not self.reads_patches(spot.node, spot.layout):
             return False
-        return spot.node in self.trained and spot.module not in self.idle_in_training
+        return spot.node in self.trained and spot.module not in self._idle_modules
 
     def reads_patches(self, tokens: Node, layout: Layout) -> bool:
         """After a transformer's last attention, its head may read the class token alone."""

@@ -96,6 +96,7 @@ class Call:
     result: Node | None
     # The length of the tuple whose first item is the result, if it returned one.
     tuple_length: int | None = None
+    is_under_no_grad: bool = False
 
     @property
     def passes_on(self) -> bool:

@@ -36,9 +36,7 @@ class Layout:
         return patches.mT.unflatten(2, self._grid_at(int(patches.shape[1]), image_size))
 
     def restored(self, maps: Tensor, features: Tensor) -> Tensor:
-        """`maps` in the place of those that `as_map` took from `features`."""
-        if self.kind == "channels-first":
-            return maps
+        """`maps` in the place of those that `as_map` took, fit for a `view` if they were."""
         result = in_layout(maps, self.kind)
         if self.extra_tokens:
             return torch.cat([features[:, : self.extra_tokens], result], 1)

@@ -45,7 +45,8 @@ class Recorder(ShapeMode):
         length = len(output) if type(output) is tuple and output else None
         result = self.node_of(output[0] if length else output)
         span = range(start, len(self.graph.nodes))
-        self.graph.calls.append(Call(name, module, arguments, span, result, length))
+        no_grad = not torch.is_grad_enabled()
+        self.graph.calls.append(Call(name, module, arguments, span, result, length, no_grad))
 
     def node_of(self, value: object) -> Node | None:
         if not isinstance(value, Tensor) or value.layout != torch.strided:
