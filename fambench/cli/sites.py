@@ -8,7 +8,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from fambench.cli import options
-from fambench.errors import InputError, NotApplicableError, describe_error
+from fambench.errors import InputError, NotApplicableError
 
 NETWORK_HELP = "A built-in network, timm:NAME or file.py:factory; add ,key=value for options."
 SHAPE_HELP = "The image, such as 1x3x224x224. By default the network's own size, or else 64 a side."
@@ -23,7 +23,6 @@ def sites(
 ) -> None:
     """List the sites at which a network takes blocks."""
     from fambench.cli.output import show, show_json
-    from fambench.loading.sources import where
     from fambench.networks.listing import list_sites
     from fambench.networks.spec import NetworkSpec
     from fambench.records.base import shape_text
@@ -32,11 +31,8 @@ def sites(
     try:
         with redirect_stdout(sys.stderr):  # a network's prints must not land in the JSON
             ran, listed = list_sites(spec, image, rule)
-    except (InputError, NotApplicableError) as error:
+    except NotApplicableError as error:
         raise InputError(str(error)) from error
-    except Exception as error:
-        cause = describe_error(error) + where(error)
-        raise InputError(f"The network {spec.name} cannot be built: {cause}") from error
     rows = [
         vars(site)
         | {"shape": shape_text(site.shape), "channels": site.shape[1], "image": shape_text(ran)}

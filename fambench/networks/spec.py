@@ -3,14 +3,15 @@
 from functools import partial
 from typing import Any, ClassVar
 
+import torch
 from torch import nn
 
 from fambench.attention.vetting import require_registered_layers
-from fambench.errors import InputError, NotApplicableError
+from fambench.errors import InputError, NotApplicableError, describe_error
 from fambench.loading import sources
 from fambench.loading.network_names import BUILT_IN_NETWORKS, PAPER_NETWORKS
 from fambench.loading.spec import Spec
-from fambench.loading.syntax import alternatives
+from fambench.loading.syntax import alternatives, options_text
 from fambench.networks.backbone import Backbone
 from fambench.networks.demand import DEFAULT_SIDE, Demand
 from fambench.networks.fitting import factory_arguments, fit_classifier, timm_arguments
@@ -91,15 +92,34 @@ class NetworkSpec(Spec):
             fitted = timm_arguments(str(self.source).removeprefix("timm:"), demand)
         else:
             fitted = factory_arguments(self.factory, options, demand)
-        network = self.factory(**fitted | options)
+        try:
+            network = self.factory(**fitted | options)
+        except (InputError, MemoryError):
+            raise
+        except Exception as error:
+            raise InputError(self._failure(error, fitted)) from error
         if not isinstance(network, nn.Module):
             raise InputError(f"{self.name} returned {type(network).__name__}, not an nn.Module.")
+        if isinstance(network, torch.jit.ScriptModule):
+            raise InputError(
+                f"{self.name} is scripted, so it takes no hooks. Give the plain model."
+            )
+        # The run decides the device and the backend.
+        network = getattr(network, "_orig_mod", network)
+        network = network.module if isinstance(network, nn.DataParallel) else network
         require_registered_layers(network, self.name)
         # A factory may hand out an existing model, or parts of one.
         network = copy_of(network)
         if "num_classes" not in options:
             fit_classifier(network, demand)
         return network
+
+    def _failure(self, error: Exception, fitted: dict[str, Any]) -> str:
+        cause = describe_error(error).rstrip(".") + sources.where(error)
+        message = f"The network {self.name} cannot be built: {cause}."
+        if supplied := {key: value for key, value in fitted.items() if key not in self.options}:
+            message += f" To suit the images it was given {options_text(supplied)}."
+        return f"{message} Set its factory's parameters as options, as in SPEC,key=value."
 
     def _built_in(self, width: float, demand: Demand) -> Backbone:
         if self.options.keys() - SITE_OPTIONS:

@@ -236,3 +236,8 @@ def test_it_compiles_to_one_graph():
     model, image = build_network(TwoLevels, "fam,sites=default|skips"), torch.rand(2, 1, 9, 8)
     compiled = torch.compile(model, fullgraph=True, backend="eager")
     torch.testing.assert_close(compiled(image, image), model(image, image))
+
+
+@pytest.mark.parametrize("wrap", [torch.compile, nn.DataParallel])
+def test_wrappers_are_taken_off(wrap):
+    assert channels(build_network(lambda: wrap(plain()), "se")) == {"2": 8, "5": 12}

@@ -31,6 +31,10 @@ def declared_size(network: nn.Module) -> Size | None:
             return (size,) * declared_dims(network)
         if isinstance(size, list | tuple):
             return tuple(size)
+    return _size_in_timm(network)
+
+
+def _size_in_timm(network: nn.Module) -> Size | None:
     size = getattr(network, "pretrained_cfg", {}).get("input_size")
     return tuple(size[1:]) if size else None
 
@@ -114,6 +118,8 @@ def _shape_advice(network: nn.Module, wanted: list[int], channels: int, size: Si
         return f"It is a {dims}-D network. Give it {dims}-D images, or build it for {len(size)}-D."
     if channels != 1 and wanted and wanted != [channels]:
         return f"It takes {wanted[0]} channels. Build it for {channels}, or give it {wanted[0]}."
+    if own_size == size:  # it may have been built for this size, and still not take it
+        own_size = _size_in_timm(network)
     if own_size and own_size != size:
         example = shape_text((1, channels, *own_size))
         return f"Give it the size that it is built for, as in --shape {example}."

@@ -61,7 +61,10 @@ class Recorder(ShapeMode):
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
-        operator = func.overloadpacket.__name__.removesuffix("_")
+        operator = func.__name__.partition(".")[0].removesuffix("_")
+        # Operators that take functions, such as flex_attention, have no schema.
+        is_view = getattr(func, "is_view", False)
+        is_in_place = hasattr(func, "_schema") and func._schema.is_mutable
         if "dropout" in operator and operator != "native_dropout":
             return args[0]
         operands = [(tensor, self.node_of(tensor)) for _, tensor in tensors_in((args, kwargs))]
@@ -74,7 +77,7 @@ class Recorder(ShapeMode):
         inputs = None if has_weights else tree_map_only(Tensor, self._node_or_self, (args, kwargs))
         for position, (_, tensor) in enumerate(tensors_in(result)):
             before = self._nodes.get(tensor)
-            if before and not func._schema.is_mutable:
+            if before and not is_in_place:
                 continue  # such as `contiguous`, with nothing to do
             node = self._add(
                 operator,
@@ -85,8 +88,8 @@ class Recorder(ShapeMode):
                 is_attention="attention" in operator or (is_product and len(parents) > 1),
                 passes_gradient=torch.is_grad_enabled() and operator != "detach",
             )
-            follow_channels(node, args[0] if func.is_view else None, tensor)
-            if func._schema.is_mutable:
+            follow_channels(node, args[0] if is_view else None, tensor)
+            if is_in_place:
                 node.origin = before.origin if before else node
                 self._overwrite(tensor, node)
             self._remember(tensor, node)

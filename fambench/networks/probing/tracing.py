@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.utils._pytree import tree_map_only
 
+from fambench.counting.borrowing import real_copy, shape_only
 from fambench.errors import InputError
 from fambench.networks.probing.copying import copy_of
 from fambench.networks.probing.graph import Graph
@@ -30,20 +31,22 @@ class Prober:
         inputs = args, kwargs or {}
         if not self.needs_values:
             try:
-                return self._run(self._on_shapes, tree_map_only(Tensor, _shape, inputs), training)
+                return self._run(
+                    self._on_shapes, tree_map_only(Tensor, shape_only, inputs), training
+                )
             except Exception as error:
                 if not (isinstance(error, NotImplementedError) or "meta" in str(error).lower()):
                     raise
             self.needs_values = True
-        return self._run(self._on_values, tree_map_only(Tensor, _values, inputs), training)
+        return self._run(self._on_values, tree_map_only(Tensor, real_copy, inputs), training)
 
     @cached_property
     def _on_shapes(self) -> nn.Module:
-        return copy_of(self.network, _shape)
+        return copy_of(self.network, shape_only)
 
     @cached_property
     def _on_values(self) -> nn.Module:
-        return copy_of(self.network, _values)
+        return copy_of(self.network, real_copy)
 
     def _run(self, twin: nn.Module, inputs: Any, training: bool) -> Graph:
         recorder = Recorder(image_in(inputs))
@@ -68,14 +71,6 @@ class Prober:
         found = {path: recorder.node_of(tensor) for path, tensor in tensors_in(output)}
         recorder.graph.outputs = {path: node for path, node in found.items() if node}
         return recorder.graph
-
-
-def _shape(tensor: Tensor) -> Tensor:
-    return torch.empty(tensor.shape, dtype=tensor.dtype, device="meta")
-
-
-def _values(tensor: Tensor) -> Tensor:
-    return tensor.detach().clone()
 
 
 def image_in(inputs: object) -> Tensor:
