@@ -1,6 +1,7 @@
 """What a pretrained network brings with it: its normalisation, and the layers that are frozen."""
 
 from contextlib import suppress
+from importlib import import_module
 from statistics import fmean
 from typing import Any
 
@@ -73,12 +74,17 @@ def _declared(spec: NetworkSpec, network: nn.Module) -> Any:
         known = sources.load("torchvision.models:get_model_weights")(spec.factory)
         preset = known.verify(options["weights"]).transforms()
         return preset.mean, preset.std
+    if library == "torchvision" and hasattr(options.get("weights_backbone"), "transforms"):
+        preset = options["weights_backbone"].transforms()
+        return preset.mean, preset.std
     if library == "segmentation_models_pytorch":
         if not options.get("encoder_weights"):
             return None
-        lookup = sources.load("segmentation_models_pytorch.encoders:get_preprocessing_params")
-        settings = lookup(options["encoder_name"], options["encoder_weights"])
-        return settings["mean"], settings["std"]
+        encoders = import_module("segmentation_models_pytorch.encoders")
+        if options["encoder_name"] in encoders.encoders:  # the others are timm's
+            name, weights = options["encoder_name"], options["encoder_weights"]
+            settings = encoders.get_preprocessing_params(name, weights)
+            return settings["mean"], settings["std"]
     if spec.is_timm and not (options.get("pretrained") or options.get("checkpoint_path")):
         return None
     for part in network.modules():

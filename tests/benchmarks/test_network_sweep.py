@@ -51,8 +51,8 @@ def dints(in_channels, num_classes):
     return nets.DiNTS(space, in_channels, num_classes)
 
 
-# Not here: VISTA3D, which segments what it is prompted with, and HyenaNDUNETR, which needs a GPU
-# library.
+# Not here: VISTA3D, which segments what it is prompted with, and HyenaNDUNETR, which needs a
+# further package.
 MONAI = {
     "AHNet": ({"psp_block_num": 0}, VOLUME),
     "AttentionUnet": (LEVELS, VOLUME),

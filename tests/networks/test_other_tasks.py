@@ -3,10 +3,12 @@
 import os
 
 import pytest
+import segmentation_models_pytorch as smp
 import timm
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from safetensors.torch import load_file, save_file
 
 from fambench import InputError, build_network, count_ops
 from fambench.networks.spec import NetworkSpec
@@ -136,7 +138,6 @@ def test_a_whole_model_in_eval_mode_freezes_only_norms_with_frozen_weights(weigh
 def hub_weights():
     """From the hub's own cache. Only FAMBENCH_TEST_HUB=1 downloads them."""
     from huggingface_hub import hf_hub_download
-    from safetensors.torch import load_file
 
     offline = not os.environ.get("FAMBENCH_TEST_HUB")
     try:
@@ -155,3 +156,14 @@ def test_a_pretrained_network_keeps_its_weights(hub_weights, monkeypatch):
     state = model.backbone.network.state_dict()
     assert all(torch.equal(state[key], w) for key, w in hub_weights.items() if "fc." not in key)
     assert (model.normalisation, model(torch.rand(2, 3, 32, 32)).shape) == (IMAGENET, (2, 10))
+
+
+def test_an_smp_encoder_declares_its_normalisation(tmp_path, monkeypatch):
+    """The two files that it asks the hub for are made here."""
+    save_file(smp.encoders.get_encoder("resnet18").state_dict(), tmp_path / "model.safetensors")
+    (tmp_path / "config.json").write_text('{"mean": [0.1, 0.2, 0.3], "std": [1, 2, 3]}')
+    monkeypatch.setattr(
+        smp.encoders, "hf_hub_download", lambda _, filename, **__: tmp_path / filename
+    )
+    model = build_network("segmentation_models_pytorch:Linknet,encoder_name=resnet18")
+    assert model.normalisation == ((0.1, 0.2, 0.3), (1, 2, 3))
