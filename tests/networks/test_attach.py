@@ -89,3 +89,19 @@ def test_a_second_block_joins_the_first():
     model, image = nn.Sequential(conv(1, 4), conv(4, 1)), torch.rand(1, 1, 8, 8)
     twice = attach(attach(model, Doubling, image), Doubling, image)
     torch.testing.assert_close(twice(image), model[1](4 * model[0](image)))
+
+
+def test_a_model_with_a_prior_is_exported_inside_a_module_that_takes_both():
+    class Both(nn.Module):
+        def __init__(self, model):
+            super().__init__()
+            self.model = model
+
+        def forward(self, image, prior):
+            return self.model(image, prior=prior)
+
+    example, inputs = (tuple(torch.rand(2, 2, 1, 8, 8)) for _ in range(2))
+    model = Both(attach(residual(), "fam", example[0]))
+    torch.testing.assert_close(
+        torch.export.export(model, example).module()(*inputs), model(*inputs)
+    )

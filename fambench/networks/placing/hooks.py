@@ -55,7 +55,7 @@ class SiteHook:
         return self._through_site(result)
 
     def before(self, _module: nn.Module, args: Any, kwargs: dict[str, Any]) -> Any:
-        assert self.features
+        assert self.features is not None
         key, given = self.features.key, dict(enumerate(args)) | kwargs
         result = self._of_inputs(given)
         if self.site.block is None:
@@ -72,7 +72,7 @@ class SiteHook:
         return (result, *[None] * (self.tuple_length - 1)) if self.tuple_length else result
 
     def _of_inputs(self, given: dict[Any, Any]) -> Tensor:
-        assert self.features
+        assert self.features is not None
         gating = _picked(given, self.gating) if self.gating else None
         return self._through_site(_picked(given, self.features), gating)
 
