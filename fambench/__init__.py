@@ -32,7 +32,7 @@ _EXPORTS = {
     "load": "api",
     "register_rule": "counting.user_rules",
     "run": "api",
-    "shape_prior": "data.prior",
+    "shape_prior": "data.lung_ct.prior",
     "time_calls": "timing.sampling",
     "use_backend": "backends.switch",
 }

@@ -6,6 +6,7 @@ from tempfile import TemporaryDirectory
 from time import perf_counter
 
 import cv2
+import nibabel
 import numpy as np
 import pytest
 
@@ -19,11 +20,13 @@ PREPARE = """
 import os, pathlib, sys, time
 os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:2])
 from fambench.data.cache import prepare
-start = time.perf_counter()
-data = prepare(pathlib.Path(sys.argv[1]), (int(sys.argv[2]), int(sys.argv[3])))
+from fambench.records.data import Reading
+dims, size = int(sys.argv[2]), tuple(map(int, sys.argv[3:])) or None
+start, start_cpu = time.perf_counter(), time.process_time()
+data = prepare(pathlib.Path(sys.argv[1]), size, Reading(dims=dims))
 seconds = time.perf_counter() - start
 peak = pathlib.Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]
-print(data.summary.slices, seconds, time.process_time(), int(peak) / 1024)
+print(data.summary.task, data.summary.items, seconds, time.process_time() - start_cpu, int(peak) / 1024)
 """
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="pins cores and reads /proc")
 
@@ -73,28 +76,107 @@ def write_scans(root, scans, size):
     return root
 
 
-def prepared(root, scans, size):
+def write_many(root, count, patterns, make):
+    """`make` writes one case. There are 100 different ones, and the rest are links to those."""
+    for index in range(count):
+        names = [pattern.format(i=index, c=index % 10) for pattern in patterns]
+        for name, pattern in zip(names, patterns, strict=True):
+            (root / name).parent.mkdir(parents=True, exist_ok=True)
+            if index >= 100:
+                os.link(root / pattern.format(i=index % 100, c=index % 10), root / name)
+        if index < 100:
+            make(np.random.default_rng(index), *(str(root / name) for name in names))
+    return root
+
+
+def make_volume(random, image, mask):
+    label = np.zeros((35, 50, 35), "u1")
+    label[10:20, 10:25, 10:20], label[10:20, 25:40, 10:20] = 1, 2
+    for file, voxels in {
+        image: random.gamma(4, 100, label.shape).astype("f4"),
+        mask: label,
+    }.items():
+        nibabel.save(nibabel.Nifti1Image(voxels, np.eye(4) + np.eye(4, k=3)), file)
+
+
+def make_photograph(random, image, mask):
+    colours = cv2.resize(random.integers(0, 256, (96, 100, 3), "u1"), (999, 960))
+    cv2.imwrite(image, colours)
+    cv2.imwrite(mask, (colours[..., 0] > 210) * np.uint8(255))
+
+
+def make_thumbnail(random, image):
+    cv2.imwrite(image, random.integers(0, 256, (32, 32, 3), "u1"))
+
+
+def prepared(root, task, items, dims=2, size=()):
     """Wall seconds, processor seconds and peak MiB. The cache is gigabytes, so it goes at once."""
-    command = [sys.executable, "-c", PREPARE, write_scans(root, scans, size), *map(str, size)]
+    command = [sys.executable, "-c", PREPARE, root, str(dims), *map(str, size)]
     with TemporaryDirectory(dir=root.parent) as cache:
-        printed = subprocess.check_output(command, env=os.environ | {"FAMBENCH_CACHE": cache})
-    slices, *figures = map(float, printed.split())
-    assert slices == 176 * scans
-    return figures
+        environment = os.environ | {"FAMBENCH_CACHE": cache}
+        printed = subprocess.check_output(command, env=environment, text=True).split()
+    assert printed[:2] == [task, str(items)]
+    return list(map(float, printed[2:]))
+
+
+def prepared_scans(root, scans, size):
+    return prepared(write_scans(root, scans, size), "lung-ct", 176 * scans, size=size)
 
 
 @linux_only
 def test_preparing_a_set_of_the_papers_size(tmp_path, target):
-    wall, processor, peak = prepared(tmp_path / "data", 20, (672, 752))
+    wall, processor, peak = prepared_scans(tmp_path / "data", 20, (672, 752))
     target("Preparing 3,520 slices at 672x752 on two cores", wall, at_most=90, unit="s")
     target("Processor time for that", processor, unit="s")
     target("Peak memory for that", peak, unit="MiB")
 
 
+def note_growth(target, what, count, small, large):
+    for items, (_, processor, peak) in {count: small, 10 * count: large}.items():
+        target(f"Processor time preparing {items:,} {what}", processor, unit="s")
+        target("Peak memory for that", peak, unit="MiB")
+    target(
+        "Growth in processor time for ten times as many", large[1] / small[1], at_most=12, unit="x"
+    )
+    # Only their names and a few numbers each may add anything; holding them would add far more.
+    target("Growth in peak memory", large[2] / small[2], at_most=1.5, unit="x")
+
+
 @linux_only
-def test_memory_stays_flat(tmp_path, target):
-    small, large = (prepared(tmp_path / str(n), n, (128, 128))[2] for n in (20, 200))
-    target("Peak memory preparing 3,520 slices at 128 px", small, unit="MiB")
-    target("Peak memory preparing 35,200 slices at 128 px", large, unit="MiB")
-    # Holding the slices would add 2 GB; only their names may add anything.
-    target("Growth in peak memory for ten times the slices", large / small, at_most=1.25, unit="x")
+def test_lung_ct_takes_flat_memory_and_linear_time(tmp_path, target):
+    figures = [prepared_scans(tmp_path / str(scans), scans, (128, 128)) for scans in (20, 200)]
+    note_growth(target, "slices at 128 px", 3520, *figures)
+
+
+@linux_only
+@pytest.mark.parametrize(
+    ("what", "count", "patterns", "make", "task", "dims"),
+    [
+        (
+            "volumes of 35x50x35",
+            100,
+            ["images/{i}.nii.gz", "labels/{i}.nii.gz"],
+            make_volume,
+            "segmentation",
+            3,
+        ),
+        (
+            "photographs of 960x999",
+            28,
+            ["{i}.jpg", "{i}_1stHO.png"],
+            make_photograph,
+            "segmentation",
+            2,
+        ),
+        ("pictures of 32x32", 8000, ["class{c}/{i}.jpg"], make_thumbnail, "classification", 2),
+    ],
+    ids=["volumes", "photographs", "classes"],
+)
+def test_other_tasks_take_flat_memory_and_linear_time(
+    tmp_path, target, what, count, patterns, make, task, dims
+):
+    figures = [
+        prepared(write_many(tmp_path / str(items), items, patterns, make), task, items, dims)
+        for items in (count, 10 * count)
+    ]
+    note_growth(target, what, count, *figures)

@@ -8,7 +8,6 @@ import pytest
 from PIL import Image
 
 from fambench.data.cache import prepare
-from fambench.data.prepared import LESION_BIT, LUNG_BIT
 from fambench.errors import InputError
 from fambench.records.data import Reading
 
@@ -69,6 +68,31 @@ def write_slices(
     return root
 
 
+def photo(seed, size=(20, 24)):
+    """A colour picture that is unlike any other seed's."""
+    return np.random.default_rng(seed).integers(0, 256, (*size, 3), np.uint8)
+
+
+def blocks(seed, size=(20, 24), labels=(1,)):
+    """A mask with a bar for each label, which moves with the seed."""
+    mask = np.zeros(size, np.uint8)
+    for place, label in enumerate(labels):
+        mask[..., 2 + seed % 5 : 12 + seed % 5, 2 + 7 * place : 9 + 7 * place] = label
+    return mask
+
+
+def write_photos(root, names, image="images/{}.png", mask="masks/{}.png", seed=0, labels=(255,)):
+    for number, name in enumerate(names, seed):
+        save(root / image.format(name), photo(number))
+        if mask:
+            save(root / mask.format(name), blocks(number, labels=labels))
+    return root
+
+
+def mr(seed, size=(6, 20, 24)):
+    return np.random.default_rng(seed).gamma(4, 100, size).astype(np.float32)
+
+
 def as_nifti(stack, affine=AFFINE):
     """As a radiologist looks at a slice: the front at the top, the patient's right on the left."""
     stack = stack.astype(np.uint8) if stack.dtype == bool else stack
@@ -97,12 +121,26 @@ def load(path, size=SIZE, **settings):
     return prepare(path, size, Reading(**settings))
 
 
+def load_own(path, **settings):
+    """At the task's default size."""
+    return load(path, None, **settings)
+
+
+def network_input(data, index):
+    return (data.sample("image", index) - data.mean[index]) / data.std[index]
+
+
+def stack_of(data, name="image"):
+    """A plane of one channel as samples x height x width."""
+    return data.plane(name).reshape(-1, *data.summary.size)
+
+
 def lesions_of(data):
-    return (data.plane("masks") & LESION_BIT) > 0
+    return stack_of(data, "label") == 1
 
 
 def lungs_of(data):
-    return (data.plane("masks") & LUNG_BIT) > 0
+    return stack_of(data, "lung") == 1
 
 
 def notes_of(data):
@@ -110,7 +148,8 @@ def notes_of(data):
 
 
 def assert_is_the_sample(data, lungs=False, patients=None):
-    np.testing.assert_array_equal(data.plane("image"), IMAGES * LUNGS if lungs else IMAGES)
+    assert data.summary.task == "lung-ct"
+    np.testing.assert_array_equal(stack_of(data), IMAGES * LUNGS if lungs else IMAGES)
     np.testing.assert_array_equal(lesions_of(data), LESIONS)
     assert data.summary.lung_masks == ("supplied" if lungs else "automatic")
     if lungs:

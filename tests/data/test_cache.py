@@ -20,6 +20,7 @@ from tests.data.samples import (
     lungs_of,
     notes_of,
     save,
+    stack_of,
     white,
     write_slices,
 )
@@ -48,9 +49,9 @@ def test_the_key_follows_content_and_settings(folder):
     variants = [
         load(folder),
         load(folder, size=(20, 24)),
-        load(folder, prior_threshold=70),
-        load(folder, lesion_labels=[255]),
-        load(folder, intensity="hu"),
+        load(folder, prior_threshold=40),
+        load(folder, lesion_labels=[7]),
+        load(folder, task="segmentation"),
     ]
     save(folder / "masks/anna0_z0.png", white(LESIONS[1]))
     variants.append(load(folder))
@@ -59,6 +60,25 @@ def test_the_key_follows_content_and_settings(folder):
     (folder / "index.csv").write_text("scan,patient\nanna0,a\nanna1,a\nanna2,b\n")
     variants.append(load(folder))
     assert len({data.summary.key for data in variants}) == len(variants)
+
+
+def test_the_key_is_of_the_arrays_and_not_of_what_made_them(folder, monkeypatch):
+    first = load(folder)
+    monkeypatch.setattr("fambench.data.cache.code_version", lambda *parts: "a comment was edited")
+    save(folder / "masks/anna0_z0.png", white(LESIONS[0]), compress_level=0)
+    again = load(folder, intensity="hu", lesion_labels=[255])
+    assert again.folder != first.folder
+    assert again.summary.key == first.summary.key
+
+
+def test_the_key_covers_labels_that_are_too_fine_for_the_grid(folder):
+    before = load(folder, size=(10, 12))
+    finer = LESIONS[0].copy()
+    finer[20, 35] = True
+    save(folder / "masks/anna0_z0.png", white(finer))
+    after = load(folder, size=(10, 12))
+    np.testing.assert_array_equal(before.plane("label"), after.plane("label"))
+    assert before.summary.key != after.summary.key
 
 
 def test_the_key_ignores_where_the_data_lies(folder):
@@ -75,7 +95,7 @@ def test_notes_are_never_stale(folder):
     assert "Left out" in notes_of(after)
 
 
-@pytest.mark.parametrize("file", ["summary.json", "image.bin", "positive.npy", "examples.npz"])
+@pytest.mark.parametrize("file", ["summary.json", "image.bin", "index.npz", "examples.npz"])
 def test_a_damaged_entry_is_made_again(folder, file):
     path = load(folder).folder / file
     if file == "examples.npz":
@@ -115,7 +135,7 @@ def test_the_summarys_figures(tmp_path):
     def dice(guess):
         return 2 * (guess & LESIONS).sum() / (guess.sum() + LESIONS.sum())
 
-    np.testing.assert_allclose(data.plane("prior"), priors(40), atol=5e-4)
+    np.testing.assert_allclose(stack_of(data, "prior"), priors(40), atol=5e-4)
     assert data.summary.prior_dice == pytest.approx(dice(priors(40) > 0))
     assert data.summary.fixed_prior_dice == pytest.approx(dice(priors(70) > 0))
     assert data.summary.lung_coverage == pytest.approx((24 * 15 + 23 * 14) / (40 * 48), abs=1e-6)
@@ -130,7 +150,7 @@ def test_lesion_labels_reach_neither_input_nor_lungs_nor_prior(tmp_path):
     labelled = load(write_slices(tmp_path / "a"))
     blank = load(write_slices(tmp_path / "b", as_mask=np.zeros_like))
     for name in ("image", "prior"):
-        np.testing.assert_array_equal(labelled.plane(name), blank.plane(name))
+        np.testing.assert_array_equal(stack_of(labelled, name), stack_of(blank, name))
     np.testing.assert_array_equal(lungs_of(labelled), lungs_of(blank))
     assert blank.summary.prior_dice is None
     assert blank.summary.lesion_in_lungs is None

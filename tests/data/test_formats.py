@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from fambench.data.decoding import intensity
-from fambench.data.decoding.masks import to_labels
+from fambench.data.decoding.masks import number_mask
+from fambench.data.lung_ct import intensity
 from tests.data.samples import (
     BY_PATIENT,
     IMAGES,
@@ -23,6 +23,7 @@ from tests.data.samples import (
     load,
     notes_of,
     save,
+    stack_of,
     white,
     write_nnunet,
     write_slices,
@@ -98,7 +99,7 @@ def test_mask_forms(tmp_path, form):
 
 def test_jpeg_images_differ_by_their_compression_alone(tmp_path):
     write_slices(tmp_path, image="images/{i}.JPG", as_image=IMAGE_FORMS["rgb.png"], quality=98)
-    assert np.abs(load(tmp_path).plane("image") - IMAGES.astype(int)).max() <= 4
+    assert np.abs(stack_of(load(tmp_path)) - IMAGES.astype(int)).max() <= 4
 
 
 @pytest.mark.parametrize("suffix", ["png", "tif"])
@@ -129,7 +130,7 @@ def test_lesion_labels_choose_among_labels(tmp_path, form, label):
 @pytest.mark.parametrize("dtype", [np.uint8, np.int16, np.float32])
 def test_smoothed_edges_are_cut_at_half_rather_than_read_as_labels(dtype):
     profile = np.array([0, 64, 191, 255, 255, 255, 255, 255, 255, 191, 64, 0], dtype)
-    labels = to_labels(np.tile(profile, (8, 1)), "mask", lossy=False)
+    labels = number_mask(np.tile(profile, (8, 1)), "mask")
     assert (labels.values[0] > 0).tolist() == [False] * 2 + [True] * 8 + [False] * 2
 
 
@@ -169,7 +170,7 @@ def test_a_dark_16_bit_slice_is_not_given_a_scale_of_its_own(tmp_path):
     write_slices(tmp_path, as_image=IMAGE_FORMS["16-bit.png"])
     save(tmp_path / "images/3.png", np.full((40, 48), 257 * 4, np.uint16))
     assert_refused(tmp_path, tmp_path / "images/3.png", "--intensity")
-    assert (load(tmp_path, intensity="16-bit").plane("image")[3] == 4).all()
+    assert (stack_of(load(tmp_path, intensity="16-bit"))[3] == 4).all()
 
 
 @pytest.mark.parametrize("order", list(permutations(range(3))))
@@ -211,8 +212,8 @@ def test_nifti_scaling_and_a_trailing_axis(tmp_path):
 def test_other_sizes_are_fitted_without_distortion(tmp_path):
     data = load(write_slices(tmp_path, lung="lungs/{i}.png"), size=(24, 24))
     blocks = (IMAGES * LUNGS).reshape(6, 20, 2, 24, 2).mean((2, 4))
-    np.testing.assert_allclose(data.plane("image")[:, 2:22], blocks, atol=0.5)
-    assert not data.plane("image")[:, [0, 1, 22, 23]].any()
+    np.testing.assert_allclose(stack_of(data)[:, 2:22], blocks, atol=0.5)
+    assert not stack_of(data)[:, [0, 1, 22, 23]].any()
     shares = LESIONS.reshape(6, 20, 2, 24, 2).mean((2, 4))
     np.testing.assert_array_equal(lesions_of(data)[:, 2:22], shares >= 0.5)
 

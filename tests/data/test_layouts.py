@@ -4,13 +4,13 @@ import numpy as np
 import pytest
 
 from fambench.data.discovery.layout import find_cases
+from fambench.records.data import Reading
 from tests.data.samples import (
     BY_PATIENT,
     IMAGES,
     LESIONS,
     LUNGS,
     assert_is_the_sample,
-    assert_refused,
     hounsfield,
     lesions_of,
     load,
@@ -87,14 +87,14 @@ def test_a_hospital_is_not_taken_for_a_patient(tmp_path, name):
     assert data.summary.patients == 6
 
 
-def test_train_and_test_folders_are_pooled_and_are_no_patients(tmp_path):
+def test_train_and_test_folders_are_no_patients(tmp_path):
     write_slices(tmp_path, "{z}/images/{p}.png", "{z}/masks/{p}.png")
     (tmp_path / "0").rename(tmp_path / "test")
     (tmp_path / "1").rename(tmp_path / "train")
     data = load(tmp_path)
     np.testing.assert_array_equal(lesions_of(data), LESIONS[[0, 2, 4, 1, 3, 5]])
     assert data.summary.patients is None
-    assert "pooled" in notes_of(data)
+    assert data.summary.has_given_split
 
 
 @pytest.mark.parametrize(
@@ -124,7 +124,7 @@ def test_stray_files_change_nothing(tmp_path):
 
 def test_whatever_is_left_out_is_counted(tmp_path):
     save(write_slices(tmp_path) / "overview.png", IMAGES[0])
-    (tmp_path / "images/7.nrrd").touch()
+    (tmp_path / "images/7.npy").touch()
     (tmp_path / "people.csv").write_text("id,who\n0.png,a\n")
     data = load(tmp_path)
     assert_is_the_sample(data)
@@ -162,7 +162,7 @@ def test_kaggle(tmp_path, with_metadata):
         (tmp_path / "metadata.csv").write_text("\n".join(map(",".join, rows)))
     data = load(tmp_path)
     assert_is_the_sample(data, lungs=True, patients=TWO_PATIENTS)
-    assert "Left out" not in notes_of(data)
+    assert ("Left out: 3 file(s)" in notes_of(data)) != with_metadata  # the combined masks
 
 
 def test_kaggles_own_metadata_gives_18_patients(tmp_path, shared_data):
@@ -172,9 +172,9 @@ def test_kaggles_own_metadata_gives_18_patients(tmp_path, shared_data):
         path = tmp_path / cell.removeprefix("../input/covid19-ct-scans/")
         path.parent.mkdir(exist_ok=True)
         path.touch()
-    listed = find_cases(tmp_path).cases
+    listed = find_cases(tmp_path, Reading()).cases
     (tmp_path / "metadata.csv").unlink()
-    assert set(find_cases(tmp_path).cases) == set(listed)
+    assert set(find_cases(tmp_path, Reading()).cases) == set(listed)
     assert (len(listed), len({case.patient for case in listed})) == (20, 18)
 
 
@@ -204,7 +204,7 @@ def test_unlabelled_test_images_are_left_out_aloud(tmp_path):
     write_volumes(write_nnunet(tmp_path), "imagesTs/lung_9{}_0000.nii.gz", IMAGES)
     data = load(tmp_path)
     assert_is_the_sample(data, patients=BY_PATIENT)
-    assert "3 file(s) in imagesTs" in notes_of(data)
+    assert "Left out: 3 file(s)" in notes_of(data)
 
 
 @pytest.mark.parametrize(
@@ -230,16 +230,3 @@ def test_lesions_that_are_not_chosen_leave_no_hole_in_the_lungs(tmp_path):
     data = load(tmp_path, lesion_labels=[3])
     np.testing.assert_array_equal(lungs_of(data), LUNGS)
     np.testing.assert_array_equal(lesions_of(data), LESIONS)
-
-
-@pytest.mark.parametrize(
-    ("text", "cause"),
-    [
-        ('{"labels": ', "Repair"),
-        ('{"labels": {"lung": 1}}', "no lesion"),
-        ('{"labels": {"tumour": 1, "ignore": 2}}', "ignore label"),
-    ],
-)
-def test_unusable_dataset_json(tmp_path, text, cause):
-    (write_nnunet(tmp_path) / "dataset.json").write_text(text)
-    assert_refused(tmp_path, tmp_path / "dataset.json", cause)

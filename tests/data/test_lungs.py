@@ -18,7 +18,7 @@ def test_lungs_that_are_missed_are_reported(tmp_path):
     image, _, lung = phantom_slice(1, 3)
     save(tmp_path / "0.png", image)
     save(tmp_path / "0_mask.png", white(lung & (image > 100)))
-    notes = notes_of(load(tmp_path))
+    notes = notes_of(load(tmp_path, task="lung-ct"))
     assert "In 1 slice(s) with a lesion the lung mask is empty" in notes
     assert "miss most lesion pixels" in notes
 

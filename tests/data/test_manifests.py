@@ -83,7 +83,7 @@ def test_volumes_of_one_name_in_different_folders_are_different_patients(tmp_pat
         (CLEAN.replace("P1", "Doe, Jo"), ["line 4", "more cells", "quotes"]),
         (CLEAN.replace("P0", '"P\n0"').replace("b/2", "b/9"), ["line 6"]),
         (CLEAN + "./" + ROWS[0], ["lines 2 and 8", "Remove one"]),
-        (CLEAN.replace("patient", "label"), ["two columns", "Rename"]),
+        (CLEAN.replace("patient", "Image"), ["two columns", "Rename"]),
         ("\n".join(ROWS), ["no header", "image and mask"]),
         (HEADER, ["no rows"]),
         ("", ["no header"]),
@@ -93,12 +93,6 @@ def test_volumes_of_one_name_in_different_folders_are_different_patients(tmp_pat
 def test_faulty_manifests(tmp_path, text, parts):
     manifest = with_manifest(tmp_path, text)
     assert_refused(manifest, manifest, *parts)
-
-
-def test_other_encodings_are_refused(tmp_path):
-    manifest = with_manifest(tmp_path, "")
-    manifest.write_text(CLEAN, encoding="utf-16")
-    assert_refused(manifest, manifest, "UTF-8")
 
 
 def test_two_manifests_are_not_chosen_between(tmp_path):

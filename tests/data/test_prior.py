@@ -1,3 +1,6 @@
+import doctest
+import inspect
+
 import cv2
 import numpy as np
 import pytest
@@ -5,10 +8,21 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
+import fambench
 from fambench.data.lung_ct.prior import adaptive_threshold, prior_support, shape_prior, window_for
 from fambench.errors import InputError
 from tests.data.recipe import released_prior
-from tests.data.samples import IMAGES, LESIONS, LUNGS, load, save, white
+from tests.data.samples import (
+    IMAGES,
+    LESIONS,
+    LUNGS,
+    SIZE,
+    load,
+    save,
+    stack_of,
+    white,
+    write_slices,
+)
 
 
 def test_the_authors_sample(shared_data):
@@ -67,12 +81,43 @@ def test_the_default_follows_the_exports_brightness():
 
 
 def test_a_scans_slices_share_one_threshold(tmp_path):
-    # PriorByPosition, the healthy slice's noise would set a threshold within that noise.
+    # Alone, the healthy slice's noise would set a threshold within that noise.
     for index in (2, 3):
         for folder, plane in {"images": IMAGES, "masks": white(LESIONS), "lungs": LUNGS}.items():
             save(tmp_path / folder / f"a_z{index}.png", plane[index])
     assert shape_prior(IMAGES[3], LUNGS[3]).any()
-    assert load(tmp_path).plane("prior").any((1, 2)).tolist() == [True, False]
+    assert stack_of(load(tmp_path), "prior").any((1, 2)).tolist() == [True, False]
+
+
+@pytest.mark.parametrize("lung", [None, "lungs/{i}.png"])
+def test_the_prior_holds_no_detail_that_the_networks_lack(tmp_path, lung):
+    """Two sets differ only in a pattern that vanishes when they are halved."""
+    checks = np.tile([[4, -4], [-4, 4]], SIZE)
+
+    def doubled(plane):
+        return plane.repeat(2, 0).repeat(2, 1)
+
+    prepared = []
+    for name, detail in {"plain": 0, "checked": 3 * checks}.items():
+        root = write_slices(
+            tmp_path / name,
+            as_image=lambda image, detail=detail: (doubled(image) + 12 + detail).astype("u1"),
+            as_mask=lambda mask: white(doubled(mask)),
+        )
+        for index in range(6 if lung else 0):
+            save(root / lung.format(i=index), white(doubled(LUNGS[index])))
+        prepared.append(load(root, task="lung-ct"))
+    plain, checked = prepared
+    for name in ("image", "lung", "prior"):
+        np.testing.assert_array_equal(plain.plane(name), checked.plane(name))
+    image, lungs = stack_of(plain)[0], stack_of(plain, "lung")[0] > 0
+    np.testing.assert_allclose(stack_of(plain, "prior")[0], shape_prior(image, lungs), atol=5e-4)
+    np.testing.assert_array_equal(plain.truth(0).label, doubled(LESIONS[0]))
+    assert plain.plane("prior").any()
+
+
+def test_the_docstrings_example():
+    assert doctest.testmod(inspect.getmodule(fambench.shape_prior)) == (0, 4)
 
 
 def test_views_are_accepted_and_left_alone():

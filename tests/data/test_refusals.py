@@ -41,7 +41,7 @@ def test_paths_that_hold_no_data_set(tmp_path):
     (tmp_path / "data.zip").touch()
     assert_refused(tmp_path, tmp_path / "data.zip", "Unpack")
     shutil.rmtree(write_slices(tmp_path) / "masks")
-    assert_refused(tmp_path, "no lesion masks", "masks/")
+    assert_refused(tmp_path, "no masks", "masks/")
     assert_refused(tmp_path / "images/0.png", "one file", "folder")
 
 
@@ -99,7 +99,7 @@ PAGES = {"save_all": True, "append_images": [Image.fromarray(IMAGES[1])]}
         ("images/1.tif", IMAGES[1] / np.float32(60), {}, ["unnormalised"]),
         ("images/1.tif", IMAGES[1], PAGES, ["several pages", "NIfTI"]),
         ("images/1.jpg", IMAGES[1], rotated_exif(), ["EXIF"]),
-        ("images/1.png", np.zeros((2, 4097), np.uint8), {}, ["limit of 4096", "Shrink"]),
+        ("images/1.png", np.zeros((2, 8193), np.uint8), {}, ["limit of 8192", "Shrink"]),
     ],
     ids=range(10),
 )
@@ -139,7 +139,7 @@ def test_rounding_in_an_affine_is_no_mismatch(tmp_path):
 
 def test_a_second_channel(tmp_path):
     write_volumes(write_nnunet(tmp_path), "imagesTr/lung_{}_0001.nii.gz", IMAGES)
-    assert_refused(tmp_path, "lung_0_0001.nii.gz", "second channel")
+    assert_refused(tmp_path, "lung_0_0001.nii.gz", "second channel", task="lung-ct")
 
 
 def test_two_masks_for_one_image(tmp_path):
@@ -171,10 +171,10 @@ def test_labels_cannot_be_chosen_in_blurred_masks(tmp_path):
     ("limit", "needed"),
     [
         ("cache.MAX_SLICES", 6),
-        ("layout.MAX_FILES", 7),
-        ("files.MAX_VOXELS", 2 * 40 * 48),
-        ("files.MAX_FILE_BYTES", 352 + 2 * 40 * 48),
-        ("tables.MAX_TABLE_BYTES", 4),
+        ("discovery.walk.MAX_FILES", 7),
+        ("decoding.files.MAX_VOXELS", 2 * 40 * 48),
+        ("decoding.files.MAX_FILE_BYTES", 352 + 2 * 40 * 48),
+        ("discovery.tables.MAX_TABLE_BYTES", 4),
     ],
 )
 def test_limits_hold_exactly(tmp_path, monkeypatch, limit, needed):

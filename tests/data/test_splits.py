@@ -12,10 +12,21 @@ from fambench.errors import InputError
 def data_of(patients, has_ids=True):
     """Each patient is a list that says which of their slices have a lesion."""
     ids = np.repeat(np.arange(len(patients)), [len(slices) for slices in patients])
+    slices = np.arange(len(ids))
+    summary = SimpleNamespace(
+        name="ours",
+        task="lung-ct",
+        patients=len(patients) if has_ids else None,
+        has_given_split=False,
+        slices=len(ids),
+        items=len(ids),
+    )
     return SimpleNamespace(
         positive=np.concatenate(patients).astype(bool),
         patient=ids * has_ids,
-        summary=SimpleNamespace(name="ours", patients=len(patients) if has_ids else None),
+        group=ids if has_ids else slices,
+        picture=slices,
+        summary=summary,
     )
 
 
@@ -48,11 +59,22 @@ def test_folds_test_everything_once(patients, folds, by):
     assert max(sizes) - min(sizes) <= 1
 
 
+@given(st.lists(st.integers(5, 40), min_size=2, max_size=6), st.integers(1, 5))
+def test_classes_are_dealt_evenly(counts, folds):
+    category = np.random.default_rng(0).permutation(np.repeat(np.arange(len(counts)), counts))
+    data = data_of([[True]] * len(category), has_ids=False)
+    data.category, data.summary.task = category, "classification"
+    for split in make_splits(data, folds=folds):
+        expected = np.array(counts) / (folds if folds > 1 else 5)
+        assert np.abs(np.bincount(category[split.test]) - expected).max() < 1
+        assert split.summary.by == "image"
+
+
 def test_without_ids_slices_are_split_and_the_summary_says_so():
     data = data_of([[True] * 30, [False] * 20], has_ids=False)
     (split,), (again,) = make_splits(data), make_splits(data)
     assert split.test.tolist() == again.test.tolist()
-    assert split.summary.model_dump() == {
+    assert split.summary.model_dump(exclude_defaults=True) == {
         "by": "slice",
         "train_positive": 24,
         "train_negative": 16,

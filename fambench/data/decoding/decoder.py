@@ -1,117 +1,139 @@
-"""Turning cases into slices, while noting every choice that was made for the user."""
+"""Reading a case's files into arrays that lie on one another."""
 
-from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
-from fambench.data.decoding import files, intensity, volumes
-from fambench.data.decoding.masks import Labels, to_labels
-from fambench.data.decoding.pictures import read_picture
-from fambench.data.source import Case, Listing, Slice
+from fambench.data.decoding import files, pictures, volumes
+from fambench.data.decoding.masks import Mask, number_mask, picture_mask
+from fambench.data.listing import Case
 from fambench.errors import InputError
-from fambench.records.data import Intensity, Reading
+from fambench.records.data import Reading
 
-LABELS_SETTING = "--lesion-labels (data.lesion_labels)"
+EXIF_SETTING = "--exif (data.exif)"
+GUESSED_AXIS_NOTE = (
+    "Volumes without geometry were sliced along the axis that their shape suggests. "
+    "Check on the contact sheet that the slices are axial."
+)
+LOWEST_HU = -8192  # what some scanners write outside their field of view
 
 
-class Decoder:
-    def __init__(self, listing: Listing, reading: Reading) -> None:
-        self._listing = listing
-        self._intensity = reading.intensity
-        self._lesion_labels = reading.lesion_labels or listing.lesion_labels
-        self._notes = set(listing.notes)
-        self._labels_found: set[int] = set()
-        self._first_16_bit: dict[Intensity, str] = {}
+class Decoded(NamedTuple):
+    """A picture's arrays have a height and a width, and a volume's have slices before those."""
 
-    def notes(self) -> list[str]:
-        """What the user should know about the slices that have been read."""
-        notes, found = sorted(self._notes), sorted(self._labels_found)
-        if self._lesion_labels is None and len(found) > 1:
-            listed = found if len(found) <= 8 else f"{found[0]} to {found[-1]}"
-            notes.append(
-                f"The masks hold the labels {listed}, and all are read as lesion; "
-                f"{LABELS_SETTING} chooses among them."
-            )
-        if found and (absent := sorted(set(self._lesion_labels or []) - set(found))):
-            notes.append(f"No mask holds the lesion labels {absent}; they hold {found[:8]}.")
-        return notes
+    image: np.ndarray  # with channels last
+    masks: list[Mask]
+    lung: Mask | None
+    prior: np.ndarray | None
+    spacing_mm: tuple[float, ...] | None = None
+    is_axis_guessed: bool = False
 
-    def open_pictures(self, cases: list[Case]) -> Callable[[int], Slice]:
-        def read(index: int) -> Slice:
-            case = cases[index]
-            image, _ = read_picture(case.image, is_mask=False)
-            masks = []
-            for file in filter(None, (case.lesion, case.lung)):
-                mask, lossy = read_picture(file, is_mask=True)
-                files.require_same_shape(case.image, image.shape, file, mask.shape)
-                masks.append(to_labels(mask, file, lossy))
-            if not image.any():
-                return self._slice(case, np.zeros(image.shape, np.uint8), *masks)
-            scale = self._intensity_of(image, case.image)
-            if image.dtype.kind == "u" and image.itemsize == 2:
-                self._require_one_16_bit_scale(scale, case.image)
-            return self._slice(case, intensity.to_grey(image, scale), *masks)
 
-        return read
+def read_mask(file: str) -> Mask:
+    """As it is stored, without any EXIF rotation."""
+    if files.is_volume(file):
+        return number_mask(_one_map(volumes.open_volume(file).read(), file), file)
+    return picture_mask(pictures.read_picture(file, is_mask=True), file)
 
-    def open_volumes(self, case: Case) -> Callable[[int], Slice]:
-        image, *masks = (volumes.open_volume(str(file)) for file in case.files())
-        for mask in masks:
-            volumes.require_same_geometry(image, mask)
-        if not image.has_geometry:
-            self._notes.add(
-                "Volumes without geometry were sliced along the axis that their shape suggests. "
-                "Check on the contact sheet that the slices are axial."
-            )
-        voxels, stacks = image.read(), [(mask.file, mask.read()) for mask in masks]
-        scale = self._intensity_of(voxels, case.image)
 
-        def read(index: int) -> Slice:
-            planes = [to_labels(stack[index], file, lossy=False) for file, stack in stacks]
-            return self._slice(case, intensity.to_grey(voxels[index], scale), *planes)
+def read_channels(file: str) -> np.ndarray:
+    if files.is_volume(file):
+        return volumes.open_volume(file).read()
+    return pictures.read_picture(file).channels()
 
-        return read
 
-    def _intensity_of(self, image: np.ndarray, file: str) -> Intensity:
-        # Eight bits hold no Hounsfield units, and the paper's data set mixes the two.
-        if image.dtype == np.uint8:
-            return "8-bit"
-        scale = intensity.detect(image, file) if self._intensity == "auto" else self._intensity
-        if scale != "8-bit":
-            low, high = intensity.WINDOWS[scale]
-            self._notes.add(f"Values read as '{scale}' were mapped from [{low}, {high}] to 0-255.")
-        return scale
+def decode(case: Case, reading: Reading) -> Decoded:
+    decoded = _volume(case) if files.is_volume(case.image) else _picture(case, reading)
+    if decoded.image.dtype == np.uint16 and _is_wrapped(decoded.image, reading):
+        return decoded._replace(image=decoded.image.view(np.int16))
+    return decoded
 
-    def _require_one_16_bit_scale(self, scale: Intensity, file: str) -> None:
-        """A dark slice alone can pass for another scale than its neighbours'."""
-        self._first_16_bit.setdefault(scale, file)
-        if len(self._first_16_bit) > 1:
-            (one, first), (other, second), *_ = sorted(self._first_16_bit.copy().items())
-            raise InputError(
-                f"{first} looks like '{one}' but {second} like '{other}'. "
-                f"Say which scale they share with {intensity.SETTING}."
-            )
 
-    def _slice(
-        self, case: Case, image: np.ndarray, labels: Labels, lungs: Labels | None = None
-    ) -> Slice:
-        self._labels_found.update(labels.found)
-        if labels.was_blurred and self._lesion_labels:
-            raise InputError(
-                f"{case.lesion} is blurred, so its labels cannot be told apart. "
-                f"Save it as a PNG without smoothing, or leave out {LABELS_SETTING}."
-            )
-        if labels.was_blurred or (lungs and lungs.was_blurred):
-            self._notes.add("Masks blurred by JPEG or by resizing were cut at half their height.")
-        lesion = (
-            np.isin(labels.values, self._lesion_labels)
-            if self._lesion_labels
-            else labels.values > 0
+def _is_wrapped(image: np.ndarray, reading: Reading) -> bool:
+    """Cast to uint16, negative Hounsfield units land just under 65,536, far from the others."""
+    if reading.intensity != "auto":
+        return reading.intensity == "hu"
+    if image.max() < 2**15:
+        return False
+    signed = image.view(np.int16)
+    far = np.count_nonzero((signed < LOWEST_HU) | (signed > 4095))
+    # -1 is also the white of a saturated picture.
+    return bool(far < 0.002 * image.size and np.count_nonzero(signed < -1) > 0.01 * image.size)
+
+
+def _one_map(values: np.ndarray, file: str) -> np.ndarray:
+    if values.shape[-1] != 1:
+        raise InputError(
+            f"{file} has {values.shape[-1]} channels, so it is not one volume or map. "
+            "Save it with one number in each pixel."
         )
-        if lungs:
-            return Slice(image, lesion, lungs.values > 0)
-        if self._listing.lung_labels:
-            # Lesions that were not chosen are still inside the lungs.
-            inside = [*self._listing.lung_labels, *(self._listing.lesion_labels or [])]
-            return Slice(image, lesion, np.isin(labels.values, inside) | lesion)
-        return Slice(image, lesion, None)
+    return values[..., 0]
+
+
+def _stacked(channels: list[np.ndarray]) -> np.ndarray:
+    return channels[0] if len(channels) == 1 else np.concatenate(channels, -1)
+
+
+def _volume(case: Case) -> Decoded:
+    opened = {file: volumes.open_volume(file, case.has_square_slices) for file in case.files()}
+    first = opened[case.image]
+    for other in opened.values():
+        volumes.require_same_geometry(first, other)
+
+    def mask(file: str) -> Mask:
+        return number_mask(_one_map(opened[file].read(), file), file)
+
+    return Decoded(
+        _stacked([opened[file].read() for file in case.images]),
+        [mask(file) for file in case.masks],
+        mask(case.lung) if case.lung else None,
+        _one_map(opened[case.prior].read(), case.prior) if case.prior else None,
+        first.spacing_mm,
+        is_axis_guessed=not first.header.has_geometry,
+    )
+
+
+def _picture(case: Case, reading: Reading) -> Decoded:
+    stored = {
+        file: pictures.read_picture(file, is_mask=file in case.masks or file == case.lung)
+        for file in case.files()
+    }
+    applies_exif = _applies_exif(stored, reading)
+
+    def placed(file: str, values: np.ndarray) -> np.ndarray:
+        return pictures.turned(values, stored[file].orientation) if applies_exif else values
+
+    def mask(file: str) -> Mask:
+        found = picture_mask(stored[file], file)
+        return found._replace(values=placed(file, found.values))
+
+    shapes = {file: placed(file, picture.values).shape[:2] for file, picture in stored.items()}
+    for file, shape in shapes.items():
+        files.require_same_shape(case.image, shapes[case.image], file, shape)
+    prior = None
+    if case.prior:
+        prior = placed(case.prior, _one_map(stored[case.prior].channels(), case.prior))
+    return Decoded(
+        _stacked([placed(file, stored[file].channels()) for file in case.images]),
+        [mask(file) for file in case.masks],
+        mask(case.lung) if case.lung else None,
+        prior,
+    )
+
+
+def _applies_exif(stored: dict[str, pictures.Picture], reading: Reading) -> bool:
+    """Only some labelling tools turn a picture as its EXIF tag says before a mask is drawn."""
+    if reading.exif != "auto":
+        return reading.exif == "apply"
+    if len({picture.orientation for picture in stored.values()}) == 1:
+        return True
+    fits_stored = len({picture.values.shape[:2] for picture in stored.values()}) == 1
+    shapes = {pictures.turned(p.values, p.orientation).shape[:2] for p in stored.values()}
+    if fits_stored and len(shapes) == 1:
+        rotated = next(file for file, p in stored.items() if p.orientation != pictures.UPRIGHT)
+        raise InputError(
+            f"{rotated} has an EXIF rotation that the other files of its case lack. Set "
+            f"{EXIF_SETTING} to apply if the masks were drawn on the picture as a viewer shows "
+            "it, or to ignore if they were drawn on it as it is stored."
+        )
+    return not fits_stored

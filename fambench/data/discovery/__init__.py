@@ -1,1 +1,1 @@
-"""Problem the files of a data set, and the patient of each."""
+"""Finding the files of a data set, and the patient of each."""

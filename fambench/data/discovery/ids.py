@@ -1,105 +1,128 @@
-"""Which scan and patient each image belongs to, from its name or from a CSV index."""
+"""Which scan and patient each image belongs to, by the names of its folders and file."""
 
-import unicodedata
 from collections import Counter, defaultdict
-from dataclasses import replace
-from functools import lru_cache
+from collections.abc import Sequence
+from typing import NamedTuple
 
-from fambench.data.discovery import names
-from fambench.data.discovery.tables import Sheet
-from fambench.data.source import Case
+from fambench.data.decoding.files import is_volume
+from fambench.data.discovery import id_words
+from fambench.data.discovery.names import Name
 from fambench.errors import InputError
 
 INDEX_HINT = "A CSV file with the columns image and patient overrides this."
+NO_IDS = "No patient ids were found in a table, in the folders' names or in the files' names."
+MAX_SCANS_OF_A_PATIENT = 12
+Chain = tuple[str, ...]
 
 
-def from_names(named: dict[Case, names.Name], notes: list[str]) -> list[Case]:
-    """The cases with the ids that their folders or names give; with none if any lacks one."""
-    counts = Counter(folder for name in named.values() for folder in set(name.folders))
-    telling = {folder for folder, count in counts.items() if count < len(named)}
-    if any(map(names.is_grouping, telling)):
-        notes.append("Folders such as train and test were pooled; fambench makes its own split.")
-    folders = [
-        tuple(f for f in name.folders if f in telling and not names.is_grouping(f))
-        for name in named.values()
+class Ids(NamedTuple):
+    scans: Sequence[str | None]
+    # Some may be known where others are not. They then still keep their images together.
+    patients: Sequence[str | None]
+    source: str
+    # Whether the names number the patients outright, as patient_3 does.
+    is_numbered: bool = False
+
+
+def ids_from_names(images: list[Name], split_level: int | None) -> Ids:
+    folders = _telling_folders(images, split_level)
+    stems = [id_words.without_image_word(name.stem) for name in images]
+    named = [
+        stem if is_volume(name.file) else id_words.scan_in_slice_name(stem)
+        for name, stem in zip(images, stems, strict=True)
     ]
-    scans = [
-        name.stem if names.is_volume(case.image) else names.scan_in_slice_name(name.stem)
-        for case, name in named.items()
+    # From the outermost folder to the scan's own name.
+    chains = [(*path, scan) if scan else path for path, scan in zip(folders, named, strict=True)]
+    scans = ["/".join(chain) or None for chain in chains]
+    numbered = [
+        _numbered(path, stem, scan) for path, stem, scan in zip(folders, stems, named, strict=True)
     ]
-    # In hospital_a/patient_3_z010.png the name says more than the folder.
-    names_say_more = all(scan and names.patient_in(scan) for scan in scans) and not any(
-        names.patient_in(folder) for path in folders for folder in path
-    )
-    if all(folders) and not names_say_more:
-        notes.append(f"Each subfolder is taken to be one patient. {INDEX_HINT}")
-        return [
-            replace(case, scan="/".join(path), patient=_patient_of_folders(path))
-            for case, path in zip(named, folders, strict=True)
-        ]
-    if all(scans):
-        notes.append(f"Scans and patients were told apart by the files' names. {INDEX_HINT}")
-        return [replace(case, scan=scan) for case, scan in zip(named, scans, strict=True)]
-    if any(scans) or any(folders):
-        notes.append(f"Only some files' names give a patient, so none is used. {INDEX_HINT}")
-    return list(named)
+    if all(numbered):
+        source = "Patient ids are the patients' numbers in the names of files or folders."
+        return Ids(scans, numbered, source, is_numbered=True)
+    people = _without_occasions(chains)
+    if all(people):
+        place = _place_of_patients(people, images)
+        patients = [number or chain[place] for number, chain in zip(numbered, people, strict=True)]
+        is_folder = all(folders) and patients[0] in "/".join(folders[0])
+        origin = "subfolders" if is_folder else "scans, as the files give them"
+        return Ids(scans, patients, f"Patient ids are the names of the {origin}.")
+    if twins := _twins(images, stems):
+        source = "Pictures whose names differ only in a side or a visit are one patient's."
+        return Ids([None] * len(images), twins, source)
+    known = [number or scan for number, scan in zip(numbered, named, strict=True)]
+    some = "Only some files' names give a patient. Those files are kept together."
+    return Ids([None] * len(images), known, some if any(known) else NO_IDS)
 
 
-def _patient_of_folders(path: tuple[str, ...]) -> str:
-    for depth, folder in enumerate(path):
-        if patient := names.patient_in(folder):
-            return "/".join([*path[:depth], patient])
-    return path[0]
-
-
-def from_indexes(named: dict[Case, names.Name], tables: list[Sheet]) -> list[Case]:
-    """An index has a row for each image or, where it has no image column, for each scan."""
-    rows: dict[str, list[tuple[Sheet, int]]] = defaultdict(list)
-    for table in tables:
-        for line in table.rows:
-            listed = table.cell(line, "image") or table.cell(line, "scan") or ""
-            rows[names.stem_of(listed)].append((table, line))
-    indexed = []
-    for case, name in named.items():
-        stem = names.stem_of(case.image)
-        keys = [stem, name.stem, names.scan_in_slice_name(stem), *reversed(name.folders)]
-        matches = next((rows[key] for key in keys if key and key in rows), [])
-        if len(matches) > 1:
-            matches = [(t, line) for t, line in matches if _is_tail(t.cell(line, "image"), case)]
-        if len(matches) != 1:
-            raise InputError(
-                f"{tables[0].path} must list {case.image} exactly once, to give its patient. "
-                "Add or remove a row."
-            )
-        table, line = matches[0]
-        scan, patient = table.cell(line, "scan"), table.cell(line, "patient")
-        indexed.append(replace(case, scan=scan, patient=patient))
-    return indexed
-
-
-def _is_tail(listed: str | None, case: Case) -> bool:
-    path, tail = (text.replace("\\", "/").lower() for text in (case.image, listed or ""))
-    return path.endswith("/" + tail.removeprefix("./"))
-
-
-def completed(cases: list[Case], notes: list[str]) -> list[Case]:
-    """A scan without a patient is its own patient, and the reverse."""
-    if any(case.scan and not case.patient for case in cases):
-        notes.append(
-            "A scan counts as its own patient, unless its name starts with a patient's number."
+def _telling_folders(images: list[Name], split_level: int | None) -> list[Chain]:
+    counts = Counter(folder for name in images for folder in set(name.folders))
+    telling = {
+        path: tuple(
+            folder
+            for level, folder in enumerate(path)
+            if counts[folder] < len(images)
+            and level != split_level
+            and not id_words.is_grouping(folder)
         )
-    whole = []
-    for case in cases:
-        patient = case.patient or (case.scan and (names.patient_in(case.scan) or case.scan))
-        scan, patient = _as_seen(case.scan or patient), _as_seen(patient)
-        whole.append(replace(case, scan=scan, patient=patient))
-    return whole
+        for path in {name.folders for name in images}
+    }
+    return [telling[name.folders] for name in images]
 
 
-@lru_cache(maxsize=1024)  # so that a scan's slices share one string
-def _as_seen(name: str | None) -> str | None:
-    """Ids that read alike are one person's, who must not land on both sides of a split."""
-    if name is None:
-        return None
-    spaced = " ".join(unicodedata.normalize("NFKC", name).casefold().split())
-    return "".join(filter(str.isprintable, spaced))
+def _numbered(folders: Chain, stem: str, scan: str | None) -> str | None:
+    # A lone p3.png may as well be a picture or a patch.
+    is_telling = scan or not stem.removeprefix("p").strip("_").isdigit()
+    places = (*folders, stem) if is_telling else folders
+    return next(filter(None, map(id_words.patient_in, places)), None)
+
+
+def _without_occasions(chains: list[Chain]) -> list[Chain]:
+    """What is left of each name once visits, sides and the numbers of scans are taken out."""
+    visitless = {
+        chain: tuple(id_words.case_in(n) or n for n in map(id_words.without_visits, chain) if n)
+        for chain in set(chains)
+    }
+    bare = {
+        chain: tuple(filter(None, map(id_words.without_scan_numbers, rest)))
+        for chain, rest in visitless.items()
+    }
+    merged = Counter(bare[chain] for chain in visitless)
+    # In study_0001 to study_0500, the numbers are those of patients.
+    is_plausible = len(merged) > 1 and max(merged.values()) <= MAX_SCANS_OF_A_PATIENT
+    chosen = bare if all(merged) and is_plausible else visitless
+    return [chosen[chain] for chain in chains]
+
+
+def _place_of_patients(chains: list[Chain], images: list[Name]) -> int:
+    """The outer name, unless the inner ones come back under each of a few outer ones."""
+    if any(len(chain) < 2 for chain in chains):
+        return 0
+    outers_of: dict[str, set[str]] = defaultdict(set)
+    for outer, inner, *_ in chains:
+        outers_of[inner].add(outer)
+    recurring = [inner for inner, outers in outers_of.items() if len(outers) > 1]
+    if len(recurring) <= len({chain[0] for chain in chains}):
+        return 0
+    if all(map(id_words.case_in, outers_of)):
+        return 1
+    first, second, *_ = sorted(outers_of[recurring[0]])
+    example = next(
+        n.file for n, chain in zip(images, chains, strict=True) if chain[1] == recurring[0]
+    )
+    raise InputError(
+        f"'{recurring[0]}' appears under both '{first}' and '{second}', as in {example}, so it is "
+        "unclear which of these names are patients. Put a CSV file with the columns image and "
+        "patient at the top of the folder."
+    )
+
+
+def _twins(images: list[Name], stems: list[str]) -> list[str]:
+    """Ids for pictures such as 01L and 01R; none unless most pictures are named in this way."""
+    paths = [(*name.folders, stem) for name, stem in zip(images, stems, strict=True)]
+    bare = [tuple(filter(None, map(id_words.without_visits, path))) for path in paths]
+    changed = sum(before != after for before, after in zip(paths, bare, strict=True))
+    if changed <= len(images) / 2:
+        return []
+    ids = ["/".join(name for name in path if not id_words.is_grouping(name)) for path in bare]
+    return ids if all(ids) and len(set(ids)) < len(ids) else []

@@ -1,102 +1,123 @@
-"""What the name of a file, and of its folders, says about it."""
+"""The words in the name of a file and of its folders."""
 
 import re
 import sys
-from dataclasses import dataclass
-from pathlib import PurePath
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import lru_cache
 
-SLICE_SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp")
-UNREAD_SUFFIXES = (".dcm", ".mha", ".mhd", ".nrrd", ".npy", ".h5", ".hdr", ".gif", ".webp")
-VOLUME_SUFFIXES = (".nii.gz", ".nii")
+from fambench.data.decoding.files import PICTURE_SUFFIXES, VOLUME_SUFFIXES
+from fambench.data.listing import Part
 
-_MASK = r"(?:mask|label|seg|segmentation|annotation|gt|ground_?truth)s?"
-# Tried in this order, on names in lower case with underscores between words.
-ROLE_WORDS = {
-    "combined": rf"lungs?_and_(?:infection|lesion)s?(?:_?{_MASK})?",
-    "lung": rf"lungs?(?:_?{_MASK})?|{_MASK}_lungs?",
-    "lesion": rf"(?:infection|lesion)s?(?:_?{_MASK})?|{_MASK}(?:_?(?:tr|ts|infection|lesion))?",
-    "image": r"(?:image|imaging|img|im|scan|slice|frame|volume|ct)s?(?:_?(?:tr|ts))?"
-    r"|ct_(?:scan|image)s?|covid_19_ct_seg_20cases",
+# These apply to names in lower case, with underscores between the words.
+MASK_WORD = r"(?:mask|label|seg|segmentation|annotation|gt|ground_?truth)s?"
+IMAGE_WORD = r"(?:image|imaging|img|im|scan|slice|frame|volume|ct)s?"
+PRIOR_WORD = r"priors?(?:_maps?)?"
+PART_WORDS = {"train": Part.TRAIN, "val": Part.VALIDATION, "test": Part.TEST}
+_GLUED = r"(annot|data|dataset|set|images|masks|labels|\d+)?"
+_PART_SPELLINGS = {
+    rf"(?:train|training){_GLUED}|(images|labels)tr": "train",
+    rf"(?:val|valid|validation){_GLUED}|(images|labels)(?:va|val)": "val",
+    rf"(?:test|testing){_GLUED}|(images|labels)ts": "test",
 }
-# "lung_001" is the name of a case, so only the plainest words count as prefixes.
-_ROLE_PREFIXES = {
-    "lung": rf"lungs?_{_MASK}",
-    "lesion": rf"(?:(?:infection|lesion)_)?{_MASK}",
-    "image": "image|img|volume|ct",
-}
-_PATIENT = re.compile(r"(?:patient|subject|sub|pt|p|radiopaedia)_?\d+(?![^_])")
-_GROUPINGS = re.compile(
-    r"train(ing)?|val(id(ation)?)?|test(ing)?|pos(itive)?|neg(ative)?|normal|healthy|covid(_?19)?"
-    r"|non_?covid|data|raw|(fold|part|batch|set)_?\d+"
+_SUFFIX = re.compile(
+    f"(?i)({'|'.join(map(re.escape, VOLUME_SUFFIXES + PICTURE_SUFFIXES))})$",
 )
+# Kaggle's mirror of the paper's data set adds these to its images' names alone.
 _KAGGLE_INFIXES = re.compile(r"_org(?=_)|_covid_19_pneumonia(?=_)|_dcm$")
+COMMON_SHARE = 0.02
 
 
 @dataclass(frozen=True, slots=True)
 class Name:
-    role: str  # a key of ROLE_WORDS
-    folders: tuple[str, ...]  # those that are no role
-    stem: str  # without its role
+    file: str  # relative to the data's folder
+    folders: tuple[str, ...]
+    stem: str
+    channel: int | None = None  # nnU-Net's, which is then no part of the stem
+
+    @property
+    def folder_words(self) -> tuple[str, ...]:
+        return _words_of_folders(self.folders)
+
+    @property
+    def stem_words(self) -> list[str]:
+        return self.stem.split("_")
+
+    def without_folder(self, level: int) -> "Name":
+        return replace(self, folders=self.folders[:level] + self.folders[level + 1 :])
 
 
-def is_volume(file: str) -> bool:
-    return file.lower().endswith(VOLUME_SUFFIXES)
+def parse_name(file: str) -> Name:
+    return Name(file, _folders(file.rpartition("/")[0]), stem_of(file))
+
+
+def plain(text: str) -> str:
+    """In lower case with underscores between words, and with accents as macOS's too."""
+    folded = unicodedata.normalize("NFKC", text).casefold()
+    return re.sub(r"[\s_.()\[\]-]+", "_", folded).strip("_")
+
+
+def printable(text: str) -> str:
+    return "".join(filter(str.isprintable, " ".join(unicodedata.normalize("NFC", text).split())))
 
 
 def stem_of(file: str) -> str:
-    stem = PurePath(re.sub(r"(?i)\.gz$", "", file.replace("\\", "/"))).name
-    known = stem.lower().endswith(SLICE_SUFFIXES + VOLUME_SUFFIXES)
-    return _words(stem.rpartition(".")[0] if known else stem)
+    name = file.replace("\\", "/").rpartition("/")[2]
+    return sys.intern(_KAGGLE_INFIXES.sub("", plain(_SUFFIX.sub("", name))))
 
 
-def parse_name(relative: PurePath) -> Name:
-    role, folders = None, []
-    for folder in map(_words, relative.parent.parts):
-        bare = re.sub(r"^(train|val|test)_|_(train|val|test)$", "", folder)
-        if found := next((r for r, words in ROLE_WORDS.items() if re.fullmatch(words, bare)), None):
-            # masks/lung is a lung mask, and so is lung/masks; lung/images is an image.
-            role = role if (role, found) == ("lung", "lesion") else found
-            folder = folder.replace(bare, "").strip("_")
-        if folder:
-            folders.append(folder)
-    stem = _KAGGLE_INFIXES.sub("", stem_of(relative.name))
-    for mask_role in ("combined", "lung", "lesion"):
-        bare = _without_affix(stem, mask_role)
-        if bare == stem:
-            continue
-        # A mask's suffix outweighs an image folder, and "lung" outweighs a mask folder.
-        is_suffix = stem.startswith(bare)
-        if role is None or (role == "image" and is_suffix) or role == "lesion":
-            role = mask_role
-        stem = bare
-        break
-    # Masks often keep their image's name whole, as in img_001_mask.
-    return Name(role or "image", tuple(folders), _without_affix(stem, "image"))
+def part_of(name: str) -> Part | None:
+    """The side of a split that a folder's name, or a cell of a table, stands for."""
+    words = _with_parts_spelled_alike(plain(name)).split("_")
+    parts = {PART_WORDS[word] for word in words if word in PART_WORDS}
+    return parts.pop() if len(parts) == 1 else None
 
 
-def _without_affix(stem: str, role: str) -> str:
-    stem = re.sub(rf"(?:^|_)(?:{ROLE_WORDS[role]})$", "", stem)
-    prefix = _ROLE_PREFIXES.get(role)
-    return re.sub(rf"^(?:{prefix})(?:_|(?=\d))", "", stem) if prefix else stem
+def is_image_folder(folder: str) -> bool:
+    """A name that says no more than that it holds images."""
+    return _is_made_of(IMAGE_WORD, folder)
 
 
-def is_grouping(folder: str) -> bool:
-    """A folder such as train/ or positive/, which is no patient."""
-    return _GROUPINGS.fullmatch(folder) is not None
+def is_mask_folder(folder: str) -> bool:
+    return _is_made_of(MASK_WORD, folder)
 
 
-def scan_in_slice_name(stem: str) -> str | None:
-    patterns = r"(.+?)_?(?:_z|slice)_?\d+", r"((?:patient|subject|case|pt|p)_?\d+)_\d+"
-    return next(
-        (sys.intern(m[1]) for pattern in patterns if (m := re.fullmatch(pattern, stem))), None
-    )
+def is_preview(words: Iterable[str]) -> bool:
+    pattern = r"(preview|overlay|vis|viz|visuali[sz]ation|thumb|thumbnail|montage|screenshot)s?"
+    return any(re.fullmatch(pattern, word) for word in words)
 
 
-def patient_in(name: str) -> str | None:
-    """The patient that a name starts with, as in patient_3_scan_2 or radiopaedia_10_85902_1."""
-    match = _PATIENT.match(_KAGGLE_INFIXES.sub("", _words(name)))
-    return match[0] if match else None
+def common_words(word_lists: Iterable[Iterable[str]], files: int, at_least: int = 2) -> set[str]:
+    """Those that many files share. Such a word can name a kind of file; a rare one is an id."""
+    counts = Counter(word for words in word_lists for word in set(words))
+    return {word for word, count in counts.items() if count >= max(at_least, COMMON_SHARE * files)}
 
 
-def _words(name: str) -> str:
-    return re.sub(r"[\s_.-]+", "_", name.lower())
+@lru_cache(maxsize=4096)
+def _is_made_of(word: str, folder: str) -> bool:
+    rest = "_".join(each for each in folder.split("_") if each not in PART_WORDS)
+    return re.fullmatch(rf"{word}(_{word})*", rest) is not None
+
+
+@lru_cache(maxsize=4096)  # so that a folder's files share one tuple
+def _folders(parent: str) -> tuple[str, ...]:
+    return tuple(_with_parts_spelled_alike(plain(name)) for name in parent.split("/") if name)
+
+
+@lru_cache(maxsize=4096)
+def _words_of_folders(folders: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(word for folder in folders for word in folder.split("_"))
+
+
+def _with_parts_spelled_alike(name: str) -> str:
+    """imagesTr becomes train_images, and valannot val_annot."""
+
+    def respelled(word: str) -> str:
+        for pattern, part in _PART_SPELLINGS.items():
+            if match := re.fullmatch(pattern, word):
+                return "_".join(filter(None, [part, *match.groups()]))
+        return word
+
+    return "_".join(map(respelled, name.split("_")))

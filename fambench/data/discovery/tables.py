@@ -1,23 +1,35 @@
-"""CSV files that list a data set's files or name their patients."""
+"""CSV files, as spreadsheets and scripts save them."""
 
 import csv
-import os
 import re
 from dataclasses import dataclass
-from pathlib import Path, PureWindowsPath
+from pathlib import Path
 
-from fambench.data.source import Case
+from bs4 import UnicodeDammit
+
+from fambench.data.decoding.files import is_readable
+from fambench.data.discovery.names import printable
+from fambench.data.lung_ct.names import LUNG_COLUMN
 from fambench.errors import InputError
 
 MAX_TABLE_BYTES = 200_000_000
 HEADER_WITHIN_LINES = 50
+_FILE, _ID = "(path|file|filename|filepath|name|id)?", "(id|uid|no|nr|number|name|code)?"
 COLUMN_NAMES = {
-    "image": r"(image|img|ct|ctscan|file|filename)s?(path|file|name)?",
-    "lesion": r"(mask|label|lesion|infection|seg|segmentation)s?(mask)?(path|file|name)?",
-    "lung": r"lungs?(mask)?(path|file|name)?",
-    "scan": r"(scan|series|volume)(id|uid|no|nr|number|name)?",
-    "patient": r"(patient|subject|case)(id|no|nr|number|name|code)?|pid",
+    "image": rf"(image|img|ct|ctscan|file|filename)s?{_FILE}|path",
+    "channel": r"(image|img|channel)\d+",
+    "mask": rf"(mask|label|lesion|infection|seg|segmentation|annotation|gt)s?(mask)?{_FILE}\d*",
+    "lung": LUNG_COLUMN + _FILE,
+    "prior": rf"priors?(map)?{_FILE}",
+    "class": r"(class|category|diagnosis|dx|target)(name|id|label)?",
+    "split": r"split|set|subset|partition|phase",
+    "scan": rf"(scan|series|volume){_ID}",
+    "patient": rf"(patient|subject|participant){_ID}|pid",
+    "case": rf"case{_ID}",
 }
+# Where two columns could be the same thing, the one whose title ends earlier in this list is.
+_BEST_ENDINGS = {"image": ["path", "file", "", "name", "id"], "class": ["name", "", "id"]}
+_BEST_ID_ENDINGS = ["id", "", "code", "number", "no", "nr", "name"]
 # What R, pandas and spreadsheets write for a missing value; as an id it would merge patients.
 MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "unknown", "-", "?"}
 
@@ -25,41 +37,76 @@ MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "unknown", "-", "?"}
 @dataclass(frozen=True)
 class Sheet:
     path: Path
-    columns: set[str]
-    rows: dict[int, dict[str, str]]  # by line number
-    ignored: list[str]  # the titles of the other columns
+    titles: list[str]
+    rows: dict[int, list[str]]  # by line number, with at least a cell for each title
+    # The best columns for each role. Columns that are blank throughout have none.
+    columns: dict[str, list[int]]
 
-    def cell(self, line: int, column: str) -> str | None:
-        if column not in self.columns:
-            return None
-        if self.rows[line].get(column, "").lower() in MISSING:
+    def column(self, role: str) -> int:
+        first, *others = self.columns[role]
+        if others:
             raise InputError(
-                f"{self.path}, line {line}: the {column} is missing. Fill it in or remove the row."
+                f"{self.path}: two columns, '{self.titles[first]}' and '{self.titles[others[0]]}', "
+                f"could be the {role}. Rename or remove one."
             )
-        return self.rows[line][column]
+        return first
+
+    def cell(self, line: int, role: str, column: int | None = None) -> str | None:
+        if column is None and role not in self.columns:
+            return None
+        row = self.rows[line]
+        if any(row[len(self.titles) :]):
+            raise InputError(
+                f"{self.path}, line {line} has more cells than the header. "
+                "Put quotes around cells that hold the separator."
+            )
+        text = row[self.column(role) if column is None else column]
+        # "none" and "unknown" are ordinary names for a class.
+        if text.lower() in MISSING and not (
+            role == "class" and text.lower() in ("none", "unknown")
+        ):
+            raise InputError(
+                f"{self.path}, line {line}: the {role} is missing. Fill it in or remove the row."
+            )
+        return text
+
+    def unused_titles(self) -> list[str]:
+        used = {column for columns in self.columns.values() for column in columns}
+        return [printable(t) for column, t in enumerate(self.titles) if t and column not in used]
 
 
-def read_sheet(path: Path) -> Sheet | None:
-    """The table under the first line that names two known columns; None without one."""
-    if path.stat().st_size > MAX_TABLE_BYTES:
-        raise InputError(
-            f"{path} is over the limit of {MAX_TABLE_BYTES:,} bytes for a CSV file. "
-            "Split it, or move it out of the folder."
-        )
+def read_text(path: Path) -> str:
     try:
-        lines = path.read_text(encoding="utf-8-sig").split("\n")
-        for start, header in enumerate(lines[:HEADER_WITHIN_LINES]):
-            for delimiter in ",;\t|":
-                roles = [_role(title) for title in _split([header], delimiter)[1]]
-                if len(set(roles) - {None}) > 1 and {"image", "scan"} & set(roles):
-                    return _table(path, roles, _split(lines[start:], delimiter), start)
+        if path.stat().st_size > MAX_TABLE_BYTES:
+            raise InputError(
+                f"{path} is over the limit of {MAX_TABLE_BYTES:,} bytes for a table. "
+                "Split it, or move it out of the folder."
+            )
+        content = path.read_bytes()
     except OSError as error:
         raise InputError(
             f"{path} cannot be opened ({error.strerror}). Check its permissions."
         ) from error
-    except (UnicodeDecodeError, csv.Error) as error:
-        raise InputError(f"{path} is not a UTF-8 CSV file ({error}). Save it as one.") from error
-    return None
+    # A byte order mark decides first. Statistical guesses mistake the accents of short files.
+    text = UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"]).unicode_markup
+    return re.sub(r"\r\n?", "\n", text or "")
+
+
+def read_sheet(path: Path) -> Sheet:
+    """The table under the first line that names images or scans, and one more known column.
+
+    Without such a line, the sheet is empty.
+    """
+    lines = read_text(path).split("\n")
+    try:
+        for start, header in enumerate(lines[:HEADER_WITHIN_LINES]):
+            for delimiter in ",;\t|":
+                roles = set(map(_role, _split([header], delimiter)[1])) - {None}
+                if len(roles) > 1 and roles & {"image", "channel", "scan"}:
+                    return _sheet(path, _split(lines[start:], delimiter), start)
+    except csv.Error as error:
+        raise InputError(f"{path} is no CSV file ({error}). Repair or remove it.") from error
+    return Sheet(path, [], {}, {})
 
 
 def _split(lines: list[str], delimiter: str) -> dict[int, list[str]]:
@@ -71,57 +118,54 @@ def _split(lines: list[str], delimiter: str) -> dict[int, list[str]]:
     return rows
 
 
+def _letters(title: str) -> str:
+    return re.sub(r"[^a-z\d]", "", title.lower())
+
+
 def _role(title: str) -> str | None:
-    letters = re.sub(r"[^a-z]", "", title.lower())
-    return next((r for r, names in COLUMN_NAMES.items() if re.fullmatch(names, letters)), None)
+    return next(
+        (r for r, names in COLUMN_NAMES.items() if re.fullmatch(names, _letters(title))), None
+    )
 
 
-def _table(path: Path, roles: list[str | None], rows: dict[int, list[str]], skipped: int) -> Sheet:
-    named = [role for role in roles if role]
-    if repeated := next((role for role in named if named.count(role) > 1), None):
-        raise InputError(f"{path}: two columns could be the {repeated}. Rename or remove one.")
-    header, body = rows[1], {}
-    for line, row in rows.items():
-        if any(row[len(header) :]):
-            raise InputError(
-                f"{path}, line {skipped + line} has more cells than the header. "
-                "Put quotes around cells that hold the separator."
-            )
-        if any(row) and row != header:
-            body[skipped + line] = {r: cell for r, cell in zip(roles, row, strict=False) if r}
-    # A template's optional columns may have been left blank throughout.
-    used = {
-        r for r in named if r in ("image", "lesion") or any(row.get(r) for row in body.values())
+def _sheet(path: Path, lines: dict[int, list[str]], skipped: int) -> Sheet:
+    titles = next(iter(lines.values()))
+    rows = {
+        skipped + line: row + [""] * (len(titles) - len(row))
+        for line, row in lines.items()
+        if any(row) and row != titles
     }
-    ignored = [
-        title for title, role in zip(header, roles, strict=True) if title and role not in used
-    ]
-    return Sheet(path, used, body, ignored)
+    candidates: dict[str, list[int]] = {}
+    for column, title in enumerate(titles):
+        cells = {row[column] for row in rows.values()} - {""}
+        if role := _role_by_content(title, cells, has_rows=bool(rows)):
+            candidates.setdefault(role, []).append(column)
+    columns = {role: _best(role, found, titles) for role, found in candidates.items()}
+    return Sheet(path, titles, rows, columns)
 
 
-def manifest_cases(table: Sheet) -> list[Case]:
-    cases, first_seen = [], dict[str, int]()
-    for line in table.rows:
-        image, lesion = _locate(table, line, "image"), _locate(table, line, "lesion")
-        if first_seen.setdefault(image, line) != line:
-            raise InputError(
-                f"{table.path}: lines {first_seen[image]} and {line} list the same image. "
-                "Remove one."
-            )
-        lung = _locate(table, line, "lung") if "lung" in table.columns else None
-        ids = table.cell(line, "scan"), table.cell(line, "patient")
-        cases.append(Case(image, lesion, lung, *ids))
-    return cases
+def _role_by_content(title: str, cells: set[str], has_rows: bool) -> str | None:
+    role = _role(title)
+    if not has_rows:
+        return role
+    if not cells:
+        return None
+    if role in ("mask", "lung", "prior", "channel") and not any(map(is_readable, cells)):
+        if _letters(title) == "lesionid":
+            return "case"  # several photographs of one lesion
+        return "class" if _letters(title).startswith("label") else None
+    if role == "scan" and any(re.fullmatch(r"\d+[.,]\d*[1-9]\d*", cell) for cell in cells):
+        return None  # a volume in millilitres
+    return role
 
 
-def _locate(table: Sheet, line: int, column: str) -> str:
-    written = table.cell(line, column) or ""
-    # Kaggle's paths start at the place where its notebooks mount the data.
-    relative = re.sub(r"^(\.\.|/kaggle)/input/[^/]+/", "", PureWindowsPath(written).as_posix())
-    path = table.path.parent.resolve() / relative
-    if not path.is_file():
-        raise InputError(
-            f"{table.path}, line {line}: the {column} file '{written}' does not exist. "
-            "Give paths relative to the CSV file's folder."
-        )
-    return os.path.normpath(path)
+def _best(role: str, columns: list[int], titles: list[str]) -> list[int]:
+    if role in ("mask", "lung", "prior", "channel", "split"):
+        return columns
+    endings = _BEST_ENDINGS.get(role, _BEST_ID_ENDINGS)
+
+    def rank(column: int) -> int:
+        title = _letters(titles[column])
+        return endings.index(max((e for e in endings if title.endswith(e)), key=len))
+
+    return [column for column in columns if rank(column) == min(map(rank, columns))]

@@ -6,6 +6,9 @@ Dense lesions are as bright as the chest wall, so the mask errs on the side of h
 import cv2
 import numpy as np
 
+from fambench.data.resizing import fitted_box, resized, sides_of
+from fambench.records.data import Sides
+
 WORKING_SIDE = 192
 AIR_LIMIT = 0.85  # of the way from air to soft tissue; ground glass lies below it
 # Radii, as shares of the longer side.
@@ -14,22 +17,23 @@ MIN_AREA = 0.0005
 
 
 def segment_lungs(image: np.ndarray) -> np.ndarray:
-    if _is_blanked_outside_lungs(image):
-        return _filled(image > 0).astype(bool)
-    scale = WORKING_SIDE / max(image.shape)
-    size = [max(1, round(side * scale)) for side in image.shape[::-1]]
-    interpolation = cv2.INTER_AREA if scale < 1 else cv2.INTER_LINEAR
-    lungs = _lungs_at_working_size(cv2.resize(image, size, interpolation=interpolation))
+    if is_blanked_outside_lungs(image):
+        return filled(image > 0).astype(bool)
+    lungs = _lungs_at_working_size(resized(image, working_sides(image.shape)))
     return cv2.resize(lungs * np.uint8(255), image.shape[::-1]) > 127
 
 
-def _is_blanked_outside_lungs(image: np.ndarray) -> bool:
+def working_sides(shape: Sides) -> Sides:
+    return sides_of(fitted_box(shape, (WORKING_SIDE, WORKING_SIDE)))
+
+
+def is_blanked_outside_lungs(image: np.ndarray) -> bool:
     """Mostly zeros, with nothing where the heart and spine would be."""
     height, width = image.shape
     middle = image[height * 2 // 5 : height * 3 // 5 + 1, width * 2 // 5 : width * 3 // 5 + 1]
     if cv2.countNonZero(image) > 0.5 * image.size:
         return False
-    outlined = _filled(image > 0)
+    outlined = filled(image > 0)
     has_no_holes = cv2.countNonZero(image) > 0.95 * cv2.countNonZero(outlined)
     return has_no_holes and cv2.countNonZero(middle) < 0.9 * middle.size
 
@@ -40,7 +44,7 @@ def _lungs_at_working_size(image: np.ndarray) -> np.ndarray:
     if solid.all() or not solid.any():
         return lungs
     air, tissue = np.median(image[solid == 0]), np.median(image[solid == 1])
-    outline = _body_outline(solid)
+    outline = body_outline(solid)
     dark = (image < air + AIR_LIMIT * (tissue - air)).view(np.uint8)
     count, regions, stats, _ = cv2.connectedComponentsWithStats(dark, connectivity=4)
     areas = stats[:, cv2.CC_STAT_AREA]
@@ -50,12 +54,12 @@ def _lungs_at_working_size(image: np.ndarray) -> np.ndarray:
     for region in np.flatnonzero(is_lung[1:]) + 1:
         # One region at a time, so that the closing does not bridge the heart.
         lungs |= _closed((regions == region).view(np.uint8))
-    return cv2.dilate(_filled(lungs), _disc(MARGIN_RADIUS))
+    return cv2.dilate(filled(lungs), _disc(MARGIN_RADIUS))
 
 
-def _body_outline(solid: np.ndarray) -> np.ndarray:
+def body_outline(solid: np.ndarray) -> np.ndarray:
     """The convex hull of the body, without the table."""
-    body = cv2.morphologyEx(_filled(solid), cv2.MORPH_OPEN, _disc(TABLE_RADIUS))
+    body = cv2.morphologyEx(filled(solid), cv2.MORPH_OPEN, _disc(TABLE_RADIUS))
     contours, _ = cv2.findContours(body, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
     outline = np.zeros_like(solid)
     if contours:
@@ -76,10 +80,10 @@ def _closed(region: np.ndarray) -> np.ndarray:
     return region
 
 
-def _filled(mask: np.ndarray) -> np.ndarray:
-    filled = mask.astype(np.uint8)
-    contours, _ = cv2.findContours(filled, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
-    return cv2.drawContours(filled, contours, -1, (1,), cv2.FILLED)
+def filled(mask: np.ndarray) -> np.ndarray:
+    canvas = mask.astype(np.uint8, order="C")
+    contours, _ = cv2.findContours(canvas, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
+    return cv2.drawContours(canvas, contours, -1, (1,), cv2.FILLED)
 
 
 def _disc(radius: float) -> np.ndarray:

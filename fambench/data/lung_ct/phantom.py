@@ -4,27 +4,59 @@ Lungs brighten towards the back by as much as a faint lesion does, and the vesse
 as wide as a small one, so no threshold, and hence no shape prior, separates lesions alone.
 """
 
-from functools import partial
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 
-from fambench.data.source import Scan, Slice, Source
+from fambench.data.listing import Case, Listing
+from fambench.data.lung_ct.scan_planes import Slice
+from fambench.data.samples import Scan
+from fambench.errors import InputError
+from fambench.records.data import Reading, Sides
 
 PATIENTS, SLICES_PER_PATIENT, SIDE = 40, 8, 128
 SEED = 2022
 _Y, _X = np.mgrid[-1 : 1 : SIDE * 1j, -1 : 1 : SIDE * 1j].astype(np.float32)
 
 
-def phantom_source() -> Source:
-    scans = [
-        Scan(SLICES_PER_PATIENT, str(patient), partial(partial, phantom_slice, patient))
-        for patient in range(PATIENTS)
-    ]
-    return Source("synthetic phantom", "phantom", scans, True, has_lung_masks=True, synthetic=True)
+class PhantomSlice(NamedTuple):
+    image: np.ndarray  # uint8
+    lesion: np.ndarray  # bool
+    lung: np.ndarray  # bool
 
 
-def phantom_slice(patient: int, index: int) -> Slice:
+def phantom_listing(reading: Reading, test_path: Path | None) -> Listing:
+    if reading.task not in ("auto", "lung-ct") or reading.dims != 2 or test_path:
+        raise InputError(
+            "The synthetic phantom is lung CT in 2-D, and takes no outside test set. "
+            "Give --data PATH, or leave out --task, --dims and --test-data."
+        )
+    # No file stands behind these cases.
+    cases = [Case(("",), scan=str(number), patient=str(number)) for number in range(PATIENTS)]
+    return Listing(cases, "The phantom's patients are generated.")
+
+
+class PhantomScans:
+    has_lung_masks, has_ignored = True, False
+
+    def scans(self, cases: list[Case], grid: Sides) -> list[Scan]:
+        return [Scan((case,), SLICES_PER_PATIENT, grid) for case in cases]
+
+    def open(self, scan: Scan) -> Callable[[int], Slice]:
+        def read(index: int) -> Slice:
+            image, lesion, lung = phantom_slice(int(scan.cases[0].patient or 0), index)
+            return Slice(image, lesion.view(np.uint8), lung)
+
+        return read
+
+    def notes(self) -> list[str]:
+        return []
+
+
+def phantom_slice(patient: int, index: int) -> PhantomSlice:
     build, healthy, contrast, noise = np.random.default_rng([SEED, patient]).uniform(
         [0.9, 40, 45, 6], [1.08, 70, 85, 14]
     )
@@ -44,7 +76,7 @@ def phantom_slice(patient: int, index: int) -> Slice:
 
     image = np.where(lung, inside, np.where(_ellipse(0, 0, 0.95, 0.82) < 1, 215, 40))
     image = image + noise * random.standard_normal(image.shape)
-    return Slice(image.clip(0, 255).astype(np.uint8), lesion, lung)
+    return PhantomSlice(image.clip(0, 255).astype(np.uint8), lesion, lung)
 
 
 def _ellipse(x: float, y: float, half_width: float, half_height: float) -> np.ndarray:

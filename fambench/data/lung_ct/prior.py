@@ -14,9 +14,23 @@ STEP_TOWARDS_BRIGHT = 0.2
 
 
 def shape_prior(image: np.ndarray, lung: np.ndarray, threshold: float | None = None) -> np.ndarray:
-    """A float32 map in [0, 1] that rises towards the middle of large bright regions of the lungs.
+    """FAM's shape prior of one CT slice, which rises inside large bright regions of the lungs.
 
-    `threshold=70` gives the authors' prior. The default adapts to this slice's lungs.
+    Args:
+        image: the slice as a 2-D uint8 array, in a lung window.
+        lung: a bool array of the same shape, true inside the lungs.
+        threshold: the grey level above which lung counts as bright. 70 gives the authors' prior.
+            The default adapts to this slice's lungs.
+
+    Returns:
+        A float32 array of the image's shape, from 0 to 1. It is all 0 where nothing is bright.
+
+    Example:
+        >>> image = np.full((64, 64), 40, np.uint8)
+        >>> image[20:40, 20:40] = 150
+        >>> prior = shape_prior(image, np.ones((64, 64), bool))
+        >>> float(prior[30, 30]), float(prior[5, 5])
+        (1.0, 0.0)
     """
     image, lung = np.asarray(image), np.asarray(lung)
     if image.ndim != 2 or image.dtype != np.uint8 or not image.size:
@@ -49,7 +63,10 @@ def adaptive_threshold(histogram: np.ndarray) -> float:
 
 
 def window_for(shape: tuple[int, ...]) -> int:
-    """15 at a longer side of 752, and the nearest odd size in proportion elsewhere."""
+    """15 at a longer side of 752, and the nearest odd size in proportion elsewhere.
+
+    It is never under 3, since a window of 1 would filter nothing.
+    """
     return max(3, 2 * int(15 * max(shape) / 752 / 2) + 1)
 
 

@@ -1,4 +1,4 @@
-"""From the numbers in an image file to 8-bit grey."""
+"""From the numbers in a CT file to the 8-bit grey of a lung window."""
 
 import numpy as np
 
@@ -15,6 +15,13 @@ WINDOWS: dict[Intensity, tuple[float, float]] = {
     "hu+32768": (HU_WINDOW[0] + 32768, HU_WINDOW[1] + 32768),
 }
 SETTING = "--intensity (data.intensity)"
+
+
+def scale_of(values: np.ndarray, file: str, setting: Intensity) -> Intensity:
+    # Eight bits hold no Hounsfield units, and the paper's data set mixes the two.
+    if values.dtype == np.uint8 or not values.any():
+        return "8-bit"
+    return detect(values, file) if setting == "auto" else setting
 
 
 def detect(values: np.ndarray, file: str) -> Intensity:

@@ -1,0 +1,1 @@
+"""Segmentation and classification of any images: pictures or volumes, of any channels."""
