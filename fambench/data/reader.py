@@ -40,11 +40,13 @@ def _with_outside_test(listing: Listing, path: Path, reading: Reading) -> Listin
     elif reading.task == "auto":
         reading = reading.model_copy(update={"task": "segmentation"})
     outside = find_cases(path, reading, is_outside_test=True)
-    ours, theirs = listing.description.labels, outside.description.labels
-    if ours and theirs and ours != theirs:
+    ours, theirs = listing.description, outside.description
+    if (ours.labels and theirs.labels and ours.labels != theirs.labels) or (
+        ours.source == theirs.source and ours.channels != theirs.channels
+    ):
         raise InputError(
-            f"{path} names its labels {theirs}, but the training data names them {ours}. "
-            "Give both the same labels."
+            f"{path} has the labels {theirs.labels} and channels {theirs.channels}, but the "
+            f"training data has {ours.labels} and {ours.channels}. Give both the same ones."
         )
     if bool(listing.cases[0].prior) != bool(outside.cases[0].prior):
         raise InputError(f"Only one of {path} and the training data has priors. Give both or none.")

@@ -48,8 +48,11 @@ def resized_labels(labels: np.ndarray, sides: Sides) -> np.ndarray:
     if labels.shape == sides:
         return labels
     winners, largest_share = np.zeros(sides, labels.dtype), np.zeros(sides, np.uint8)
-    for label in distinct(labels):
+    background_share = np.full(sides, 255, np.int16)
+    for label in filter(None, distinct(labels)):
         share = resized((labels == label) * np.uint8(255), sides)
         winners[share >= largest_share] = label
         np.maximum(largest_share, share, out=largest_share)
+        background_share -= share
+    winners[background_share > largest_share] = 0
     return winners

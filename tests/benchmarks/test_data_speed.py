@@ -26,7 +26,8 @@ start, start_cpu = time.perf_counter(), time.process_time()
 data = prepare(pathlib.Path(sys.argv[1]), size, Reading(dims=dims))
 seconds = time.perf_counter() - start
 peak = pathlib.Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]
-print(data.summary.task, data.summary.items, seconds, time.process_time() - start_cpu, int(peak) / 1024)
+cpu_seconds = time.process_time() - start_cpu
+print(data.summary.task, data.summary.items, seconds, cpu_seconds, int(peak) / 1024)
 """
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="pins cores and reads /proc")
 

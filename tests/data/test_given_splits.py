@@ -107,3 +107,11 @@ def test_an_outside_set_with_other_labels_is_refused(tmp_path):
     theirs = write_photos(tmp_path / "theirs", "ab", seed=2, labels=(1, 4))
     with pytest.raises(InputError, match=r"theirs.*label 4, which no training mask has"):
         prepare(ours, None, test_path=theirs)
+
+
+def test_an_outside_set_with_other_channels_is_refused(tmp_path):
+    for name, channels in {"ours": ("t1", "t2"), "theirs": ("flair", "t2")}.items():
+        for channel in channels:
+            write_slices(tmp_path / name, "{i}_" + channel + ".png", "{i}_seg.png")
+    with pytest.raises(InputError, match=r"\['flair', 't2'\].*\['t1', 't2'\]"):
+        prepare(tmp_path / "ours", None, test_path=tmp_path / "theirs")

@@ -117,7 +117,7 @@ def test_a_column_that_names_no_patients_does_not_overrule_names(
 
 
 def test_ids_that_read_alike_are_one_patient(tmp_path):
-    ids = ["1", "01", "2.0", "2", "P-3", "p_03"]
+    ids = ["1", "01", "2.0", "2.00E+00", "P-3", "p_03"]
     rows = [f"{index}.png,{each}" for index, each in enumerate(ids)]
     (write_slices(tmp_path) / "index.csv").write_text("\n".join(["image,patient", *rows]))
     data = load(tmp_path)

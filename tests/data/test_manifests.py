@@ -80,6 +80,7 @@ def test_volumes_of_one_name_in_different_folders_are_different_patients(tmp_pat
         (CLEAN.replace("b/2", "b/9"), ["line 4", "'b/9.png' does not exist", "relative to"]),
         (CLEAN.replace("P1", "", 1), ["line 4", "patient is missing", "Fill it in"]),
         (CLEAN.replace("P1", "N/A"), ["line 4", "patient is missing"]),
+        (CLEAN.replace("P1", "#REF!"), ["line 4", "patient is missing"]),
         (CLEAN.replace("P1", "Doe, Jo"), ["line 4", "more cells", "quotes"]),
         (CLEAN.replace("P0", '"P\n0"').replace("b/2", "b/9"), ["line 6"]),
         (CLEAN + "./" + ROWS[0], ["lines 2 and 8", "Remove one"]),
@@ -88,7 +89,7 @@ def test_volumes_of_one_name_in_different_folders_are_different_patients(tmp_pat
         (HEADER, ["no rows"]),
         ("", ["no header"]),
     ],
-    ids=range(10),
+    ids=range(11),
 )
 def test_faulty_manifests(tmp_path, text, parts):
     manifest = with_manifest(tmp_path, text)

@@ -123,7 +123,7 @@ def test_every_image_gets_its_own_mask_or_none(numbers, image, mask, lacks_one):
     assume(len(masked) > 1)
     images = [names.parse_name(image.format(number)) for number in numbers]
     masks = [names.parse_name(mask.format(number)) for number in masked]
-    pairing = pair(Path(), images, masks, None, is_required=True)
+    pairing = pair(Path("/"), images, masks, None, is_required=True)
     found = {case.images: case.masks for case in pairing.cases}
-    assert found == {(image.format(n),): (mask.format(n),) for n in masked}
+    assert found == {("/" + image.format(n),): ("/" + mask.format(n),) for n in masked}
     assert pairing.unmasked == images[: len(numbers) - len(masked)]

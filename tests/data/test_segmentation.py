@@ -192,6 +192,16 @@ def test_volumes_are_resampled_to_the_median_spacing(tmp_path):
     assert load(tmp_path, (4, 10, 12), dims=3).summary.spacing_mm == (12, 1.4, 1.4)
 
 
+def test_a_crop_that_happens_to_have_two_equal_sides_lies_like_the_others(tmp_path):
+    shapes = [(14, 20, 14), (15, 21, 16)]
+    for seed, shape in enumerate(shapes):
+        save_volume(tmp_path / f"images/{seed}.nii", as_nifti(mr(seed, shape), np.eye(4)))
+        save_volume(tmp_path / f"masks/{seed}.nii", as_nifti(blocks(0, shape), np.eye(4)))
+    data = load_own(tmp_path, dims=3)
+    np.testing.assert_array_equal(data.shapes, shapes)
+    assert data.summary.spacing_mm is data.truth(0).spacing_mm is None
+
+
 def test_3d_needs_volumes_and_three_sides(tmp_path):
     write_photos(tmp_path, "ab")
     assert_refused(tmp_path, "a.png is a picture", "--dims", size=None, dims=3)

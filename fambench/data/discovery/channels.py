@@ -54,7 +54,7 @@ def channels_of(root: Path, case: tuple[Name, ...]) -> tuple[Name, ...]:
     """Of the files that share a mask, those that are the image."""
     if len(case) == 1:
         return case
-    kept = [n for n in case if not names.is_preview([*n.folder_words, *n.stem_words])] or list(case)
+    kept = [n for n in case if not names.is_derived([*n.folder_words, *n.stem_words])] or list(case)
     kept = [
         n for n in kept if not {"image", "images", "img", "imgs"}.isdisjoint(n.folder_words)
     ] or kept
@@ -89,7 +89,7 @@ def channel_names(root: Path, cases: list[tuple[Name, ...]]) -> list[str]:
     if fullest[0].channel is None:
         for name in fullest:
             # A picture with its mask painted on would hand the label to the network.
-            if not is_grey(read_channels(str(root / name.file))):
+            if not is_grey(read_channels(name.path(root))):
                 raise duplicate(root, fullest[0], fullest[-1], "image")
     return expected
 

@@ -17,8 +17,8 @@ from fambench.errors import InputError
 def from_classes(
     root: Path, visible: list[str], images: list[Name], sheets: list[Sheet], is_certain: bool
 ) -> Found | None:
-    classified = _by_folders(images, is_certain) if images else []
-    cases = [Case((str(root / name.file),), category=category) for name, category in classified]
+    classified = _by_folders(images, is_certain) if images else {}
+    cases = [Case((name.path(root),), category=category) for name, category in classified.items()]
     # Competitions ship a sample submission, whose classes are made up.
     manifests = [s for s in sheets if lists(s, "class") and "submission" not in s.path.name.lower()]
     if manifests:
@@ -28,7 +28,7 @@ def from_classes(
         _require_agreement(root, cases, listed, manifests[0])
     if not cases:
         return None
-    found = Found(cases, [name for name, _ in classified])
+    found = Found(cases, list(classified))
     if outside := len(images) - len(cases):
         found.notes.append(f"Left out: {outside} image(s) that lie in no class's folder.")
     return by_lists(root, visible, found)
@@ -44,7 +44,7 @@ def _require_agreement(root: Path, cases: list[Case], listed: Found, sheet: Shee
         )
 
 
-def _by_folders(images: list[Name], is_certain: bool) -> list[tuple[Name, str]]:
+def _by_folders(images: list[Name], is_certain: bool) -> dict[Name, str]:
     """Each image that has a class, with it. The class's folder is taken out of the name.
 
     Unless the task `is_certain`, folders that are named like patients or batches are no classes.
@@ -62,20 +62,20 @@ def _by_folders(images: list[Name], is_certain: bool) -> list[tuple[Name, str]]:
         for name in images:
             if depth < len(places := inner(name)):
                 place = places[depth]
-                spelling.setdefault(name.folders[place], name.file.split("/")[place])
+                if name.folders[place] not in spelling:
+                    spelling[name.folders[place]] = names.printable(name.file.split("/")[place])
         candidates.append(spelling)
     usable = [each for each in candidates if len(each) > 1 and (is_certain or _are_classes(each))]
     if not usable:
-        return []
+        return {}
     # Of class/patient/ and patient/class/, the classes are the fewer.
     classes = min(usable, key=len)
     depth = candidates.index(classes)
-    classified = []
+    classified = {}
     for name in images:
         if depth < len(places := inner(name)):
             place = places[depth]
-            category = names.printable(classes[name.folders[place]])
-            classified.append((name.without_folder(place), category))
+            classified[name.without_folder(place)] = classes[name.folders[place]]
     return classified
 
 

@@ -81,5 +81,5 @@ def as_seen(written: str) -> str:
 
 def canonical(patient: str) -> tuple[str, ...]:
     """Ids that read alike, such as P_01 and p1, or 7 and 7.0, are one person's."""
-    runs = re.findall(r"\d+|[^\d\s_.-]+", re.sub(r"^(\d+)\.0+$", r"\1", patient))
+    runs = re.findall(r"\d+|[^\d\s_.-]+", names.as_whole_number(patient))
     return tuple(run.lstrip("0") or "0" for run in runs) or (patient,)

@@ -70,7 +70,7 @@ def parts_in(rows: list[Row]) -> list[Part]:
     for sheet, line in rows:
         if (part := names.part_of(text := sheet.cell(line, "split") or "")) is None:
             raise InputError(
-                f"{sheet.path}, line {line}: '{names.printable(text)}' is no side of a split. "
+                f"{sheet.path}, line {line}: {text!r} is no side of a split. "
                 "Write train, val or test."
             )
         parts.append(part)
@@ -90,6 +90,8 @@ def with_ids(
     else:
         ids = ids_from_names(images, split_level)
         ids = ids._replace(source=f"{ids.source} {INDEX_HINT}")
+    if not any(ids.patients):
+        return cases, ids.source
     columns = zip(cases, ids.scans, ids.patients, aliases, strict=True)
     return [replace(c, scan=s, patient=p, alias=a) for c, s, p, a in columns], ids.source
 

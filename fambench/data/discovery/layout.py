@@ -23,7 +23,6 @@ LAYOUT_HINT = (
     "Put images in images/ and masks of the same names in masks/, or each class's images in a "
     "folder of its name, or list the files in a CSV file with the columns image and mask or class."
 )
-MASK_FIX = "Add it, blank if need be"
 
 
 def find_cases(path: Path, reading: Reading, is_outside_test: bool = False) -> Listing:
@@ -42,7 +41,7 @@ def find_cases(path: Path, reading: Reading, is_outside_test: bool = False) -> L
         raise _nothing_readable(path, visible)
     else:
         found = _from_files(path, visible, readable, sheets, reading, is_outside_test)
-    if unread := sum(file.lower().endswith(UNREAD_SUFFIXES) for file in visible):
+    if unread := _count_unread(visible):
         found.notes.append(f"Left out: {unread} file(s) in formats that fambench does not read.")
     used = {sheet.path for sheet, _ in found.rows}
     return listing_of(found, [sheet for sheet in sheets if sheet.path not in used])
@@ -72,36 +71,36 @@ def _from_files(
     is_outside_test: bool,
 ) -> Found:
     images, masks = roles.images_and_masks(root, readable)
-    may_classify = reading.task in ("auto", "classification")
-    if images and masks and reading.task != "classification":
+    task = reading.task
+    if task == "classification":
+        masks = list(filter(roles.is_called_a_mask, masks))
+    elif images and masks:
         pairing = pair(root, images, masks, reading.masks, is_required=not is_outside_test)
         if pairing:
             return _from_pairing(root, visible, pairing)
-    if reading.task == "classification":
-        masks = list(filter(roles.is_called_a_mask, masks))
     undoubted = set(roles.undoubted_masks(root, masks))
-    if reading.task == "classification" or (may_classify and not undoubted):
+    # Masks that do not pair up, or that we cannot read, must not turn folders into classes.
+    may_have_masks = bool(undoubted) or _count_unread(visible) > len(readable) / 2
+    if task == "classification" or (task == "auto" and not may_have_masks):
         pictures = [name for name in readable if name not in undoubted]
-        is_certain = reading.task == "classification"
-        # Masks in a format that we do not read must not turn patients' folders into classes.
-        if is_certain or not any(file.lower().endswith(UNREAD_SUFFIXES) for file in visible):
-            found = from_classes(root, visible, pictures, sheets, is_certain)
-            if found:
-                return found
+        if found := from_classes(root, visible, pictures, sheets, is_certain=task != "auto"):
+            return found
     refuse_dicom(root, visible)
-    if images and masks and reading.task != "classification":
+    if images and masks and task != "classification":
         fix = "Set --task (data.task) to classification if the folders are classes. If not, add it"
         raise no_partner(root, images, "mask", fix)
-    lacking = {"auto": "masks and no classes", "classification": "classes"}.get(
-        reading.task, "masks"
-    )
+    lacking = {"auto": "masks and no classes", "classification": "classes"}.get(task, "masks")
     raise InputError(f"{root} has no {lacking if images else 'images'}. {LAYOUT_HINT}")
+
+
+def _count_unread(visible: list[str]) -> int:
+    return sum(file.lower().endswith(UNREAD_SUFFIXES) for file in visible)
 
 
 def _from_pairing(root: Path, visible: list[str], pairing: Pairing) -> Found:
     found = by_lists(root, visible, Found(pairing.cases, pairing.names, notes=pairing.notes))
     if pairing.unmasked and not found.parts:
-        raise no_partner(root, pairing.unmasked, "mask", MASK_FIX)
+        raise no_partner(root, pairing.unmasked, "mask", "Add it, blank if need be")
     if pairing.unmasked:
         found.notes.append(f"Left out: {len(pairing.unmasked)} image(s) with no mask, in no list.")
     description = Description()

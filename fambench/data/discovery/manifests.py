@@ -2,6 +2,7 @@
 
 import os
 import re
+import sys
 import unicodedata
 from collections import defaultdict
 from functools import cached_property
@@ -72,7 +73,7 @@ def _cases(sheet: Sheet, role: str, wanted: str | None) -> dict[int, Case]:
             masks=tuple(locate(line, "mask", column) for column in mask_columns),
             lung=locate(line, "lung") if mask_columns and "lung" in sheet.columns else None,
             prior=locate(line, "prior") if "prior" in sheet.columns else None,
-            category=category and re.sub(r"^(\d+)\.0+$", r"\1", names.printable(category)),
+            category=category and sys.intern(names.as_whole_number(names.printable(category))),
         )
         if first_seen.setdefault(case.image, line) != line:
             raise InputError(
@@ -123,8 +124,9 @@ class _Locator:
         # Kaggle's paths start at the place where its notebooks mount the data.
         relative = re.sub(r"^(\.\.|/kaggle)/input/[^/]+/", "", PureWindowsPath(written).as_posix())
         path = os.path.normpath(self._folder / relative)
-        if os.path.isfile(path):  # noqa: PTH113 (Path.is_file raises for an overlong name)
-            return path
+        for spelling in (path, *(unicodedata.normalize(form, path) for form in ("NFC", "NFD"))):
+            if os.path.isfile(spelling):  # noqa: PTH113 (Path.is_file raises for an overlong name)
+                return spelling
         found = [
             file
             for file in self._by_stem.get(names.stem_of(relative), [])
@@ -140,7 +142,7 @@ class _Locator:
 
     @cached_property
     def _by_stem(self) -> dict[str, list[str]]:
-        """Tables leave out folders and suffixes, and spell case and accents in their own way."""
+        """Tables leave out folders and suffixes, and Windows ignores letter case."""
         found = defaultdict(list)
         for file in filter(is_readable, visible_files(self._folder)):
             found[names.stem_of(file)].append(file)

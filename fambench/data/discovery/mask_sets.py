@@ -64,7 +64,7 @@ def _role(mask_set: MaskSet) -> str:
 def _without_previews(sets: list[MaskSet]) -> list[MaskSet]:
     def is_for_show(mask_set: MaskSet) -> bool:
         is_coloured = any(re.fullmatch("colou?r(ed|i[sz]ed)?|rgb", w) for w in mask_set.words)
-        return is_coloured or names.is_preview(mask_set.words)
+        return is_coloured or names.is_derived(mask_set.words)
 
     return [mask_set for mask_set in sets if not is_for_show(mask_set)] or sets
 

@@ -9,6 +9,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
+from fambench.data.decoding.files import MAX_CHANNELS
 from fambench.data.discovery import names
 from fambench.data.discovery.names import Name
 from fambench.data.lung_ct.names import names_a_mask
@@ -102,15 +103,17 @@ def _match(images: list[Name], masks: list[Name], split: Splitter) -> list[MaskS
     own_folders -= image_side.folder_words
     members: dict[Words, list[Name]] = defaultdict(list)
     for mask in masks:
-        folders = [word for word in mask.folder_words if word in own_folders]
-        members[*folders, *(word for word in split(mask.stem) if word in own_stems)].append(mask)
+        own = [word for word in mask.folder_words if word in own_folders]
+        own += [word for word in split(mask.stem) if word in own_stems]
+        members[tuple(dict.fromkeys(own))].append(mask)
     sets = []
     for words, files in members.items():
         mask_set, mask_side = MaskSet(words), _Side.of(files, split)
         by_key: dict[str, tuple[Name, ...]] = defaultdict(tuple)
         for image in images:
             key = mask_side.key(image, image_markers)
-            if len(by_key[key]) < 1000:  # more than that are no channels
+            # A wrong way of splitting names may give all images one key.
+            if len(by_key[key]) <= MAX_CHANNELS:
                 by_key[key] += (image,)
         for mask in files:
             if case := by_key.get(image_side.key(mask, mask_markers)):

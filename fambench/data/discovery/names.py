@@ -1,12 +1,14 @@
 """The words in the name of a file and of its folders."""
 
+import os
 import re
-import sys
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from decimal import Decimal
 from functools import lru_cache
+from pathlib import Path
 
 from fambench.data.decoding.files import PICTURE_SUFFIXES, VOLUME_SUFFIXES
 from fambench.data.listing import Part
@@ -27,6 +29,10 @@ _SUFFIX = re.compile(
 )
 # Kaggle's mirror of the paper's data set adds these to its images' names alone.
 _KAGGLE_INFIXES = re.compile(r"_org(?=_)|_covid_19_pneumonia(?=_)|_dcm$")
+_DERIVED = re.compile(
+    r"(preview|overlay|vis|viz|visuali[sz]ation|thumb|thumbnail|montage|screenshot"
+    r"|pred|prediction|prob|probability|probabilitie)s?"
+)
 COMMON_SHARE = 0.02
 
 
@@ -44,6 +50,9 @@ class Name:
     @property
     def stem_words(self) -> list[str]:
         return self.stem.split("_")
+
+    def path(self, root: Path) -> str:
+        return os.path.join(root, self.file)  # noqa: PTH118 (pathlib is slow for so many)
 
     def without_folder(self, level: int) -> "Name":
         return replace(self, folders=self.folders[:level] + self.folders[level + 1 :])
@@ -63,9 +72,17 @@ def printable(text: str) -> str:
     return "".join(filter(str.isprintable, " ".join(unicodedata.normalize("NFC", text).split())))
 
 
+def as_whole_number(cell: str) -> str:
+    """Spreadsheets and pandas write 7 as 7.0 or as 7.00E+00."""
+    if re.fullmatch(r"(?i)\d{1,20}\.\d{1,20}(e\+\d\d?)?", cell):
+        number = Decimal(cell)
+        return str(int(number)) if number == int(number) else cell
+    return cell
+
+
 def stem_of(file: str) -> str:
     name = file.replace("\\", "/").rpartition("/")[2]
-    return sys.intern(_KAGGLE_INFIXES.sub("", plain(_SUFFIX.sub("", name))))
+    return _KAGGLE_INFIXES.sub("", plain(_SUFFIX.sub("", name)))
 
 
 def part_of(name: str) -> Part | None:
@@ -84,9 +101,9 @@ def is_mask_folder(folder: str) -> bool:
     return _is_made_of(MASK_WORD, folder)
 
 
-def is_preview(words: Iterable[str]) -> bool:
-    pattern = r"(preview|overlay|vis|viz|visuali[sz]ation|thumb|thumbnail|montage|screenshot)s?"
-    return any(re.fullmatch(pattern, word) for word in words)
+def is_derived(words: Iterable[str]) -> bool:
+    """Whether they name a preview or a model's output, which is neither image nor label."""
+    return any(map(_DERIVED.fullmatch, words))
 
 
 def common_words(word_lists: Iterable[Iterable[str]], files: int, at_least: int = 2) -> set[str]:

@@ -41,17 +41,16 @@ def pair(
     _require_images(root, sets, choice)
     lung_of = _for_all(root, choice.lungs, mask_of, "lung mask")
     prior_of = _for_all(root, choice.priors, mask_of, "prior")
-    prefix = str(root / "_")[:-1]
     cases, used = [], []
     for files, mask in mask_of.items():
         used.append(channels.channels_of(root, files))
         lung, prior = lung_of.get(files), prior_of.get(files)
         cases.append(
             Case(
-                images=tuple(prefix + name.file for name in used[-1]),
-                masks=tuple(prefix + name.file for name in (mask, *further.get(mask, ()))),
-                lung=prefix + lung.file if lung else None,
-                prior=prefix + prior.file if prior else None,
+                images=tuple(name.path(root) for name in used[-1]),
+                masks=tuple(name.path(root) for name in (mask, *further.get(mask, ()))),
+                lung=lung.path(root) if lung else None,
+                prior=prior.path(root) if prior else None,
             )
         )
     channel_names = channels.channel_names(root, used)
@@ -100,7 +99,7 @@ def _for_all(
 def _require_images(root: Path, sets: list[MaskSet], choice: Choice) -> None:
     chosen = [mask_set.words for mask_set in choice.masks]
     for mask_set in sets:
-        is_stray = not mask_set.matches and not names.is_preview(mask_set.words)
+        is_stray = not mask_set.matches and not names.is_derived(mask_set.words)
         is_part = is_stray and any(set(words) <= set(mask_set.words) for words in chosen)
         if mask_set.orphans and (mask_set.words in chosen or is_part):
             raise no_partner(root, mask_set.orphans, "image", "Add the image")
@@ -119,7 +118,7 @@ def _like_the_matched(alone: list[Name], matched: set[Name], sets: list[MaskSet]
 
     def is_alike(name: Name) -> bool:
         words = set(name.folder_words)
-        if words & unlabelled_parts or names.is_preview([*words, *name.stem_words]):
+        if words & unlabelled_parts or names.is_derived([*words, *name.stem_words]):
             return False
         # As with patient1_4d beside patient1_frame1, a new ending marks another kind of file.
         ending = _letters(name.stem_words[-1])

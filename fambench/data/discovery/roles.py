@@ -99,10 +99,11 @@ def _are_masks(root: Path, members: list[Name], call: _Call, calls: set[_Call]) 
     if call == _Call.PRIOR or (call == _Call.MASK_BY_ENDING and _Call.MASK_BY_FOLDER not in calls):
         return True
     # Without a folder of images, one called mask may hold photographs of people who wear one.
-    is_in_mask_folder = call == _Call.PERHAPS_MASK and any(
-        map(names.is_mask_folder, members[0].folder_words)
+    has_mask_word = any(map(names.is_mask_folder, members[0].folder_words))
+    is_in_mask_folder = call == _Call.MASK_BY_FOLDER or (
+        call == _Call.PERHAPS_MASK and has_mask_word
     )
-    if (call == _Call.MASK_BY_FOLDER or is_in_mask_folder) and _Call.IMAGE in calls:
+    if is_in_mask_folder and _Call.IMAGE in calls:
         return True
     if call == _Call.IMAGE and calls & {_Call.MASK_BY_ENDING, _Call.MASK_BY_FOLDER}:
         return False
@@ -119,10 +120,12 @@ def looks_like_mask(values: np.ndarray) -> bool | None:
         return None
     if len(levels) <= MAX_FLAT_LEVELS:
         return True
+    # Many classes: what is drawn on the commonest level seldom changes from pixel to pixel.
     drawn = rows[:, 1:].max(-1) != levels[counts.argmax()]
     changes = (rows[:, 1:] != rows[:, :-1]).any(-1)
     if len(levels) < 128 and np.count_nonzero(changes & drawn) < 0.2 * np.count_nonzero(drawn):
         return True
+    # One blurred class: nearly all pixels are dark or bright.
     height = (levels - levels[0]) / (levels[-1] - levels[0])
     dark, bright = counts[height < 0.125].sum(), counts[height > 0.875].sum()
     between = counts.sum() - dark - bright
@@ -134,7 +137,7 @@ def _hold_masks(root: Path, members: list[Name]) -> bool | None:
     verdict = None
     for name in members[:: -(-len(members) // FILES_LOOKED_AT)]:
         try:
-            looks = looks_like_mask(read_channels(str(root / name.file)))
+            looks = looks_like_mask(read_channels(name.path(root)))
         except InputError:
             continue  # it is refused later if it is part of the data
         if looks is False:

@@ -31,7 +31,7 @@ COLUMN_NAMES = {
 _BEST_ENDINGS = {"image": ["path", "file", "", "name", "id"], "class": ["name", "", "id"]}
 _BEST_ID_ENDINGS = ["id", "", "code", "number", "no", "nr", "name"]
 # What R, pandas and spreadsheets write for a missing value; as an id it would merge patients.
-MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "unknown", "-", "?"}
+_MISSING = re.compile(r"(?i)|na|#?n/a|nan|null|none|unknown|-|\?|#[a-z/0]+[!?]")
 
 
 @dataclass(frozen=True)
@@ -61,10 +61,8 @@ class Sheet:
                 "Put quotes around cells that hold the separator."
             )
         text = row[self.column(role) if column is None else column]
-        # "none" and "unknown" are ordinary names for a class.
-        if text.lower() in MISSING and not (
-            role == "class" and text.lower() in ("none", "unknown")
-        ):
+        is_class_name = role == "class" and text.lower() in ("none", "unknown")
+        if _MISSING.fullmatch(text) and not is_class_name:
             raise InputError(
                 f"{self.path}, line {line}: the {role} is missing. Fill it in or remove the row."
             )
