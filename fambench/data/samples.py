@@ -23,6 +23,8 @@ class Scan:
     length: int
     # The sides of each of its samples, on the training grid.
     grid: Sides
+    # Their sides before they are fitted to it, where those are known ahead.
+    resampled: Sides = ()
 
 
 @dataclass(frozen=True)

@@ -29,6 +29,7 @@ peak = pathlib.Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[
 cpu_seconds = time.process_time() - start_cpu
 print(data.summary.task, data.summary.items, seconds, cpu_seconds, int(peak) / 1024)
 """
+THUMBNAILS = "pictures of 32x32"
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="pins cores and reads /proc")
 
 
@@ -139,8 +140,12 @@ def note_growth(target, what, count, small, large):
     target(
         "Growth in processor time for ten times as many", large[1] / small[1], at_most=12, unit="x"
     )
-    # Only their names and a few numbers each may add anything; holding them would add far more.
-    target("Growth in peak memory", large[2] / small[2], at_most=1.5, unit="x")
+    # Only their names may add anything. Beside 3 KiB thumbnails, even those are not small.
+    if what == THUMBNAILS:
+        added_bytes = 2**20 * (large[2] - small[2]) / (9 * count)
+        target("Peak memory for each further picture", added_bytes, at_most=1024, unit="bytes")
+    else:
+        target("Growth in peak memory", large[2] / small[2], at_most=1.25, unit="x")
 
 
 @linux_only
@@ -169,7 +174,7 @@ def test_lung_ct_takes_flat_memory_and_linear_time(tmp_path, target):
             "segmentation",
             2,
         ),
-        ("pictures of 32x32", 8000, ["class{c}/{i}.jpg"], make_thumbnail, "classification", 2),
+        (THUMBNAILS, 8000, ["class{c}/{i}.jpg"], make_thumbnail, "classification", 2),
     ],
     ids=["volumes", "photographs", "classes"],
 )

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+import cv2
 import numpy as np
 
 from fambench.data.decoding.census import MAX_LABELS, Census, too_many_labels
@@ -44,7 +45,7 @@ class Legend:
             if mask.values.dtype == np.uint8:
                 table = np.zeros(256, np.uint8)
                 table[values] = classes
-                maps.append(table[mask.values])
+                maps.append(looked_up(table, mask.values))
             else:
                 maps.append(classes[np.searchsorted(values, mask.values)])
         return maps[0] if len(maps) == 1 else np.maximum.reduce(maps)
@@ -67,6 +68,11 @@ class Legend:
         if self.numbers and (absent := sorted(set(chosen or []) - set(self.numbers))):
             notes.append(f"No mask holds the lesion labels {absent}; they hold {self.numbers[:8]}.")
         return notes
+
+
+def looked_up(table: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """`table[values]` for bytes, without widening them to indices first."""
+    return cv2.LUT(values.reshape(-1, values.shape[-1]), table).reshape(values.shape)
 
 
 def make_legend(census: Census, reading: Reading, description: Description) -> Legend:

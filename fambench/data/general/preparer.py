@@ -30,12 +30,11 @@ class GeneralPreparer:
         self._normalise = plan_normalisation(order, survey, is_classification)
         resampled, grids, self._spacing_mm = plan_grids(order, survey, is_classification)
         cases, is_sliced = order.listing.cases, order.reading.dims == 2
-        self._resampled = {case.image: sides for case, sides in zip(cases, resampled, strict=True)}
         self._is_axis_guessed = survey.is_axis_guessed
         self.channels, self.is_8_bit = survey.channels, survey.is_8_bit
         self.scans = [
-            Scan((case,), shape[0] if is_sliced and len(shape) == 3 else 1, grid)
-            for case, shape, grid in zip(cases, survey.shapes, grids, strict=True)
+            Scan((case,), shape[0] if is_sliced and len(shape) == 3 else 1, grid, sides)
+            for case, shape, grid, sides in zip(cases, survey.shapes, grids, resampled, strict=True)
         ]
         has_plane = {"image": True, "label": not is_classification, "prior": bool(order.prior)}
         self.planes = tuple(name for name, is_there in has_plane.items() if is_there)
@@ -51,7 +50,7 @@ class GeneralPreparer:
                 f"{case.image} has values beyond {FLOAT16_MAX:g} once it is normalised. Scale it, "
                 "or give its channel another name than noNorm in dataset.json."
             )
-        box = fitted_box(self._resampled[case.image], scan.grid)
+        box = fitted_box(scan.resampled, scan.grid)
         is_volume = stored.ndim == 4
         is_sliced = is_volume and self._order.reading.dims == 2
         # A picture or a whole volume is taken with `...`, and a slice by its number.

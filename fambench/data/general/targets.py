@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from fambench.data.decoding.decoder import Decoded
-from fambench.data.decoding.legend import Legend
+from fambench.data.decoding.legend import Legend, looked_up
 from fambench.data.decoding.masks import Label
 from fambench.data.listing import Case, Part
 from fambench.data.order import Order
@@ -27,7 +27,7 @@ class Masks:
 
     def label(self, decoded: Decoded) -> np.ndarray:
         classes = self.legend.classes(decoded.masks)
-        return classes if self._table is None else self._table[classes]
+        return classes if self._table is None else looked_up(self._table, classes)
 
     def facts(self) -> dict[str, Any]:
         names, regions = self._names_and_regions()

@@ -9,7 +9,7 @@ from fambench.data.decoding import pictures
 from fambench.data.decoding.census import take_census
 from fambench.data.decoding.decoder import GUESSED_AXIS_NOTE, decode
 from fambench.data.decoding.files import is_volume
-from fambench.data.decoding.legend import Legend, make_legend
+from fambench.data.decoding.legend import Legend, looked_up, make_legend
 from fambench.data.listing import Case, Description
 from fambench.data.lung_ct import intensity
 from fambench.data.lung_ct.labels import label_roles, with_lesions_inside
@@ -63,14 +63,14 @@ class FileScans:
         if self._lung_legend and decoded.lung:
             lungs = self._lung_legend.classes([decoded.lung]) > 0
         elif self._inside_lungs is not None:
-            lungs = self._inside_lungs[classes] > 0
+            lungs = looked_up(self._inside_lungs, classes) > 0
         prior, spacing_mm = decoded.prior, decoded.spacing_mm
 
         def read(index: int) -> Slice:
             def at(values: np.ndarray) -> np.ndarray:
                 return values[index] if image.ndim == 3 else values
 
-            grey, label = intensity.to_grey(at(image), scale), self._lesions[at(classes)]
+            grey, label = intensity.to_grey(at(image), scale), looked_up(self._lesions, at(classes))
             # What the file itself has blanked cannot be brought back.
             lung = None if lungs is None else self._whole_lung(at(lungs), (label == 1) & (grey > 0))
             own_prior = None if prior is None else at(prior)
