@@ -9,8 +9,7 @@ from typing import TYPE_CHECKING, Any
 from fambench.errors import InputError, without_folders
 from fambench.execution.progress import Progress
 from fambench.records.results import Results
-from fambench.records.suite import Suite
-from fambench.runs.suite import Settings, read_settings, validated, with_overrides
+from fambench.runs.suite import Request, Settings, read_request
 from fambench.storage.folder import RunFolder, upgrade_notice
 from fambench.storage.store import Note
 
@@ -36,6 +35,7 @@ class Run:
 
         return {name: DataFrame(rows) for name, rows in all_rows(Findings(self.results)).items()}
 
+    summary = property(lambda self: self._frames["summary"])
     table2 = property(lambda self: self._frames["table2"])
     table3 = property(lambda self: self._frames["table3"])
     leaderboard = property(lambda self: self._frames["leaderboard"])
@@ -123,13 +123,13 @@ def run(
         "steps": steps,
         "backend": backend,
     }
-    resolved = resolve_suite(suite, attention, networks, settings or {}, **chosen)
+    request = request_for(suite, attention, networks, settings or {}, **chosen)
     given = {"attention": attention, "networks": networks, **chosen, "settings": settings}
     arguments = [repr(Path(suite).name), *(f"{k}={_shown(v)}" for k, v in given.items() if v)]
-    folder = RunFolder(Path(out or Path("reports", resolved.name)))
+    folder = RunFolder(Path(out or Path("reports", request.resolved().name)))
     with Progress(quiet) as progress:
         where = device, devices and list(map(str, devices)), jobs, executor
-        planned = plan(resolved, f"fambench.run({', '.join(arguments)})", progress, *where)
+        planned = plan(request, f"fambench.run({', '.join(arguments)})", progress, *where)
         return carry_out(replace(planned, retime=retime), folder, progress)
 
 
@@ -155,7 +155,7 @@ def _specs(given: Any) -> list[Any]:
     return list(given) if is_several else [given]
 
 
-def resolve_suite(
+def request_for(
     suite: str | Path,
     attention: Any,
     networks: Any,
@@ -166,7 +166,7 @@ def resolve_suite(
     seeds: int | None,
     steps: int | None,
     backend: str | None,
-) -> Suite:
+) -> Request:
     def given(**values: Any) -> Settings:
         return {key: value for key, value in values.items() if value is not None}
 
@@ -175,17 +175,15 @@ def resolve_suite(
     overrides = given(networks=networks and _specs(networks), only=only, backend=backend)
     overrides["data"] = given(path=None if data is None else str(data))
     overrides["train"] = given(seeds=seeds, steps=steps, backend=backend)
-    merged = with_overrides(with_overrides(read_settings(suite), settings), overrides)
-    resolved = validated(merged, Path(suite).name)
-    return resolved.model_copy(update={"blocks": [*resolved.blocks, *_specs(attention)]})
+    return read_request(suite).plus(settings, overrides, blocks=_specs(attention))
 
 
-def plan(suite: Suite, command: str, progress: Progress, *where: Any) -> "PlannedRun":
+def plan(request: Request, command: str, progress: Progress, *where: Any) -> "PlannedRun":
     """`where` is the device, the devices, the number of jobs and the executor."""
     from fambench.execution.resources import find_resources
     from fambench.runs.plan import plan_run
 
-    return plan_run(suite, find_resources(suite, *where), command, progress)
+    return plan_run(request, find_resources(request.resolved(), *where), command, progress)
 
 
 def carry_out(

@@ -18,6 +18,17 @@ class NotApplicableError(Exception):
     """The work makes no sense or cannot fit, through no fault of the block. Not a failure."""
 
 
+class FallBackError(Exception):
+    """The cell must run again in its slow, safe way. A fatal one has spoilt its process.
+
+    Without a reason, it only lacked the memory that other cells were using.
+    """
+
+    def __init__(self, reason: str | None, is_fatal: bool = False) -> None:
+        super().__init__(reason or "out of memory")
+        self.reason, self.is_fatal = reason, is_fatal
+
+
 class StorageError(Exception):
     """The run folder cannot be written. This stops the run, and is no cell's fault."""
 

@@ -6,11 +6,12 @@ from fambench.records.counts import Counted, OpCounts
 from fambench.records.data import DataSummary, SplitSummary
 from fambench.records.lung_ct import LUNG_SCORING
 from fambench.records.overlap import Confusion, overlap_shares
+from fambench.records.recipe import Recipe
 from fambench.records.results import Cell, Described, Environment, Outcome, Results
 from fambench.records.scores import Scores
 from fambench.records.suite import Suite, TrainSettings
 from fambench.records.timing import TimingGroup, Timings, Workload
-from fambench.records.training import Floors, Recipe, Trained
+from fambench.records.training import Floors, Trained
 from fambench.records.variant import Variant
 
 SHAPE = (1, 1, 672, 752)

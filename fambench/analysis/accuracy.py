@@ -4,14 +4,17 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property, reduce
+from math import log
 from operator import add
-from statistics import fmean
+from statistics import fmean, stdev
+from typing import NamedTuple
 
 from fambench.analysis.standing import Standing
+from fambench.records.recipe import Recipe
 from fambench.records.results import Cell, Results
 from fambench.records.scores import Scores
 from fambench.records.task import Scoring
-from fambench.records.training import Floors, Recipe, SiteState, Trained
+from fambench.records.training import Floors, SiteState, Trained
 from fambench.records.variant import Variant
 
 
@@ -29,13 +32,29 @@ def floor_scores(results: Results) -> dict[str, Scores]:
     return {name: reduce(add, (fold.scores[name] for fold in known)) for name in known[0].scores}
 
 
+class PassMark(NamedTuple):
+    score: float
+    floor: str
+
+
 @dataclass(frozen=True)
 class TrainedRow:
     """One network and block (or control), over all its runs."""
 
     cells: list[Cell]
     scoring: Scoring
-    pass_mark: float | None
+    pass_mark: PassMark | None
+    # The same row at each smaller budget, the smallest first.
+    earlier: tuple["TrainedRow", ...] = ()
+
+    @property
+    def budget(self) -> float:
+        return self.cells[0].budget
+
+    @property
+    def shorter(self) -> "TrainedRow | None":
+        """The run that shows whether a gain is fading: the one nearest a quarter of the steps."""
+        return min(self.earlier, key=lambda row: abs(log(4 * row.budget)), default=None)
 
     @property
     def recipe(self) -> Recipe:
@@ -71,6 +90,17 @@ class TrainedRow:
     def score(self) -> float | None:
         return self.metric(self.scoring.headline.name)
 
+    @property
+    def seed_scores(self) -> list[float]:
+        scores = (each.mean(self.scoring.headline.name) for each in self.by_seed.values())
+        return [score for score in scores if score is not None]
+
+    @property
+    def score_sd(self) -> float | None:
+        """The sample standard deviation over seeds."""
+        is_known = self.score is not None and len(self.seed_scores) > 1
+        return stdev(self.seed_scores) if is_known else None
+
     @cached_property
     def standing(self) -> Standing:
         """Only an `ok` row enters a ranking or a verdict."""
@@ -85,9 +115,11 @@ class TrainedRow:
                 return Standing(outcome, f"{count} of {len(self.runs)} runs {meaning}.")
         if self.score is None or self.pass_mark is None:
             return Standing("missing", "There is no floor, or nothing to find in the test set.")
-        if self.score <= self.pass_mark:
-            metric, floor = self.scoring.headline.title, self.scoring.pass_mark
-            reason = f"Its {metric} does not beat the floor of {self.pass_mark:.2%} ({floor})."
+        if self.score <= self.pass_mark.score:
+            metric, floor = self.scoring.headline.title, self.pass_mark.floor
+            reason = (
+                f"Its {metric} does not beat the floor of {self.pass_mark.score:.2%} ({floor})."
+            )
             return Standing("undertrained", f"{reason} Try more --steps.")
         return Standing("ok")
 
@@ -102,12 +134,24 @@ class TrainedRow:
 def trained_rows(
     results: Results, floors: dict[str, Scores]
 ) -> dict[tuple[str, Variant], TrainedRow]:
-    """By network and variant."""
+    """At the full budget, by network and variant."""
     if not (scoring := results.scoring):
         return {}
-    pass_mark = floors[scoring.pass_mark].mean(scoring.headline.name) if floors else None
-    grouped: defaultdict[tuple[str, Variant], list[Cell]] = defaultdict(list)
+    marks = [
+        (floors[name].mean(scoring.headline.name), name) for name in scoring.pass_marks if floors
+    ]
+    pass_mark = max(
+        (PassMark(score, name) for score, name in marks if score is not None), default=None
+    )
+    grouped: dict[tuple[str, Variant], dict[float, list[Cell]]] = {}
     for cell in results.of_kind("train"):
         assert cell.network and cell.variant
-        grouped[cell.network, cell.variant].append(cell)
-    return {key: TrainedRow(cells, scoring, pass_mark) for key, cells in grouped.items()}
+        grouped.setdefault((cell.network, cell.variant), {}).setdefault(cell.budget, []).append(
+            cell
+        )
+    rows = {}
+    for key, by_budget in grouped.items():
+        *shorter, full = (by_budget[budget] for budget in sorted(by_budget))
+        earlier = tuple(TrainedRow(cells, scoring, pass_mark) for cells in shorter)
+        rows[key] = TrainedRow(full, scoring, pass_mark, earlier)
+    return rows

@@ -1,5 +1,6 @@
-"""How soon a row's training loss gets to where the network without attention ends."""
+"""How soon a row's training loss gets to a target that all rows share."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from math import inf, isfinite
 from statistics import median
@@ -15,10 +16,8 @@ WINDOW_SHARE = 0.1
 @dataclass(frozen=True)
 class Convergence:
     # Medians over runs. None where most runs never get there.
-    steps_to_baseline: float | None
-    seconds_to_baseline: float | None
-    reached: int
-    runs: int
+    steps_to_target: float | None
+    seconds_to_target: float | None
     mean_loss: float | None
     final_loss: float | None
 
@@ -53,20 +52,23 @@ def finite_runs(row: TrainedRow) -> dict[tuple[int, int], Trained]:
     return {key: run for key, run in row.runs.items() if run.outcome != "diverged"}
 
 
-def convergence(row: TrainedRow, baseline: TrainedRow) -> Convergence:
-    runs = finite_runs(row)
-    # Where an untrained baseline ends is no target worth reaching.
-    theirs = finite_runs(baseline) if baseline.status == "ok" else {}
+def convergence(row: TrainedRow, rivals: Iterable[TrainedRow]) -> Convergence:
+    """The target is the highest final loss among `rivals` under the same seed.
+
+    No variant sets it by its name, and every trained one reaches it. Where an untrained row ends
+    is no target worth reaching.
+    """
+    runs, trained = finite_runs(row), [rival.runs for rival in rivals if rival.status == "ok"]
     paired = [
-        (run, steps_to(run, final_loss(theirs[key]))) for key, run in runs.items() if key in theirs
+        (run, steps_to(run, max(final_loss(each[key]) for each in trained)))
+        for key, run in runs.items()
+        if trained
     ]
     steps = median([step for _, step in paired] or [inf])
     seconds = median([run.seconds * step / run.recipe.steps for run, step in paired] or [inf])
     return Convergence(
-        steps_to_baseline=steps if isfinite(steps) else None,
-        seconds_to_baseline=seconds if isfinite(seconds) else None,
-        reached=sum(isfinite(step) for _, step in paired),
-        runs=len(paired),
+        steps_to_target=steps if isfinite(steps) else None,
+        seconds_to_target=seconds if isfinite(seconds) else None,
         mean_loss=mean_of(map(mean_loss, runs.values())),
         final_loss=mean_of(map(final_loss, runs.values())),
     )

@@ -6,16 +6,16 @@ from functools import cached_property
 
 from fambench.analysis.accuracy import TrainedRow, floor_scores, trained_rows
 from fambench.analysis.convergence import Convergence, convergence
-from fambench.analysis.differences import Difference, Pair, paired_difference
+from fambench.analysis.gains import Gains
 from fambench.analysis.latency import Latency, site_estimate, was_busy
 from fambench.analysis.standing import Standing, standing_of
 from fambench.records.base import Absence, Shape
 from fambench.records.counts import Counted
-from fambench.records.lung_ct import LUNG_SCORING
+from fambench.records.lung_ct import lung_scoring
 from fambench.records.results import Cell, Environment, Results
 from fambench.records.scores import Metric
 from fambench.records.timing import Ceilings, Interval, SiteTimings, TimingGroup
-from fambench.records.variant import BASELINE, Variant
+from fambench.records.variant import BASELINE, PRIOR_INPUT, Variant
 
 
 class Findings:
@@ -24,11 +24,17 @@ class Findings:
         self.suite, self.data = results.suite, results.data
         self.blocks = {block.variant: block for block in results.blocks}
         self.networks = {network.name: network for network in results.networks}
-        self.attention = [name for name in self.blocks if name != BASELINE]
+        self.attention = [
+            variant for variant, block in self.blocks.items() if not block.is_baseline
+        ]
         self.block_counts = {cell.variant: cell for cell in results.of_kind("count-block")}
         self.network_counts = {
             (cell.network, cell.variant): cell for cell in results.of_kind("count-network")
         }
+        self.trained_counts = {
+            (cell.network, cell.variant): cell for cell in results.of_kind("count-trained")
+        }
+        self.trained_timings = results.of_kind("time-trained")
         # The first workload of each is the one that the tables lead with.
         self.block_timing = next(iter(results.of_kind("time-blocks")), None)
         self.network_timings = {str(c.network): c for c in results.of_kind("time-network")[::-1]}
@@ -36,8 +42,7 @@ class Findings:
         self.ceilings = next((c.result(Ceilings) for c in results.of_kind("ceilings")), None)
         self.floors = floor_scores(results)
         self.trained = trained_rows(results, self.floors)
-        self.trained_networks = list(dict.fromkeys(network for network, _ in self.trained))
-        self.trained_variants = list(dict.fromkeys(name for _, name in self.trained))
+        self.gains = Gains(self.trained, self.blocks)
 
     def counted(self, network: str, block: Variant) -> Counted | None:
         cell = self.network_counts.get((network, block))
@@ -65,6 +70,8 @@ class Findings:
         sites = cell.result(SiteTimings) if cell else None
         if sites is None or block == BASELINE:
             return cell.absence if cell else None
+        if not any(block in group.variants for group in sites.groups):
+            return None  # it has sites of its own
         variant = block.but(backend="tuned") if tuned else block
         return site_estimate(sites, network, variant, self.blocks[block].takes_prior)
 
@@ -76,7 +83,7 @@ class Findings:
 
     def latency(self, variant: Variant, cell: Cell | None) -> Latency:
         block = self.blocks.get(variant.but(backend=None))
-        return Latency(cell, variant, bool(block and block.takes_prior))
+        return Latency(cell, variant, variant == PRIOR_INPUT or bool(block and block.takes_prior))
 
     def latency_in(self, network: str, variant: Variant) -> Latency:
         return self.latency(variant, self.network_timings.get(network))
@@ -84,7 +91,8 @@ class Findings:
     @property
     def all_latencies(self) -> Iterator[Latency]:
         """Every variant of every group of blocks or whole networks, sweeps included."""
-        for cell in [*self.results.of_kind("time-blocks"), *self.results.of_kind("time-network")]:
+        kinds = ("time-blocks", "time-network", "time-trained")
+        for cell in (cell for kind in kinds for cell in self.results.of_kind(kind)):
             group = cell.result(TimingGroup)
             timed = filter(group.has, group.variants) if group else ()
             for variant in dict.fromkeys(
@@ -116,52 +124,12 @@ class Findings:
     @property
     def metric_names(self) -> list[str]:
         """A run without training has the default task's columns, left empty."""
-        return [metric.name for metric in (self.results.scoring or LUNG_SCORING).metrics]
+        return [metric.name for metric in (self.results.scoring or lung_scoring(False)).metrics]
 
     @property
     def metric(self) -> Metric:
         assert self.results.scoring
         return self.results.scoring.headline
-
-    def pairs(
-        self, name: Variant, baseline: Variant, networks: list[str] | None = None
-    ) -> list[Pair]:
-        keys = (((n, name), (n, baseline)) for n in networks or self.trained_networks)
-        return [
-            (self.trained[a], self.trained[b]) for a, b in keys if {a, b} <= self.trained.keys()
-        ]
-
-    def baselines_of(self, name: Variant) -> list[Variant]:
-        """Every row is held against no attention, and a control also against what it explains."""
-        takers = [block.variant for block in self.blocks.values() if block.takes_prior]
-        explained = takers if name.control == "prior-input" else [name.but(control=None)]
-        return [baseline for baseline in dict.fromkeys([BASELINE, *explained]) if baseline != name]
-
-    @cached_property
-    def comparisons(self) -> int:
-        """In the tables: those within each network, and each block's mean over several."""
-        networks = len(self.trained_networks)
-        within = sum(len(self.baselines_of(name)) for name in self.trained_variants)
-        return max(1, networks * within + (networks > 1) * len(self.attention))
-
-    def gain(
-        self, name: Variant, network: str | None = None, baseline: Variant = BASELINE
-    ) -> Difference:
-        """In the headline metric, in one network or averaged over all."""
-        if not self.data:
-            return Difference(None, reason="nothing was trained")
-        pairs = self.pairs(name, baseline, [network] if network else None)
-        found = paired_difference(pairs, self.data, self.comparisons, self.metric)
-        # A mean that leaves out the networks in which a block failed would flatter it.
-        failed = [n for n in self.ranked_networks if self.trained[n, name].status != "ok"]
-        if failed and not network and found.value is not None:
-            return Difference(found.value, None, f"not ok in {', '.join(failed)}", found.networks)
-        return found
-
-    @cached_property
-    def ranked_networks(self) -> list[str]:
-        """Those in which the baseline is trained."""
-        return [n for n in self.trained_networks if self.trained[n, BASELINE].status == "ok"]
 
     def row(self, network: str, name: Variant) -> TrainedRow | None:
         return self.trained.get((network, name))
@@ -175,31 +143,38 @@ class Findings:
     def timed_while_busy(self) -> bool:
         return was_busy(self.results.cells)
 
-    def hardware_of(self, cells: Iterable[Cell]) -> list[str]:
+    def hardware_of(self, cells: Iterable[Cell | None]) -> str:
         """Every kind of machine, since a cluster or a resumed run may mix them."""
-        found = (cell.outcome.environment for cell in cells if cell.outcome and not cell.absence)
-        kinds = {environment.hardware for environment in found if environment}
-        return sorted(kinds) or [self.results.environment.hardware]
+        return " and ".join(self._kinds_of_hardware(cells) or [self.results.environment.hardware])
+
+    def _kinds_of_hardware(self, cells: Iterable[Cell | None]) -> list[str]:
+        found = (
+            cell.outcome.environment for cell in cells if cell and cell.outcome and not cell.absence
+        )
+        return sorted({environment.hardware for environment in found if environment})
 
     @cached_property
     def timing_hardware(self) -> str:
-        timed = (cell for cell in self.results.cells if cell.kind.startswith("time-"))
-        return " and ".join(self.hardware_of(timed))
+        return self.hardware_of(cell for cell in self.results.cells if cell.workload)
 
     @cached_property
     def is_trained_on_one_kind(self) -> bool:
-        return len(self.hardware_of(self.results.of_kind("train"))) == 1
+        return len(self._kinds_of_hardware(self.results.of_kind("train"))) < 2
 
     @cached_property
     def timing_environment(self) -> Environment:
-        return self.environment_of(self.block_timing, *self.network_timings.values())
+        return self.environment_of(*(cell for cell in self.results.cells if cell.workload))
 
-    def convergence(self, network: str, name: Variant) -> Convergence:
+    def convergence(self, network: str, variant: Variant) -> Convergence:
         """Seconds are left out where more than the block could have changed them."""
-        rows = self.trained[network, name], self.trained[network, BASELINE]
-        layouts = {run.recipe.channels_last for row in rows for run in row.runs.values()}
-        found, is_alike = convergence(*rows), self.is_trained_on_one_kind and len(layouts) < 2
-        return found if is_alike else replace(found, seconds_to_baseline=None)
+        rows = [self.trained[network, each] for each in self.gains.variants]
+        runs = [run for row in rows for run in row.runs.values()]
+        ways = {(run.recipe.channels_last, run.recipe.cuda_graph) for run in runs}
+        is_alike = self.is_trained_on_one_kind and len(ways) < 2
+        found = convergence(self.trained[network, variant], rows)
+        if is_alike and not any(run.shared_device for run in runs):
+            return found
+        return replace(found, seconds_to_target=None)
 
     @cached_property
     def training_environment(self) -> Environment:
@@ -207,9 +182,14 @@ class Findings:
 
     @property
     def score_kind(self) -> str | None:
-        if not self.data:
+        if not (scoring := self.results.scoring):
             return None
-        return "mean over patients" if self.data.patients else "pooled"
+        return f"mean over {scoring.unit}s" if scoring.unit else "pooled"
+
+    @property
+    def is_lung_ct(self) -> bool:
+        """A run without data has the shapes of the lung CT case study."""
+        return self.data is None or self.data.task == "lung-ct"
 
     @property
     def data_label(self) -> str | None:

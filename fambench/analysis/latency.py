@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
-from fambench.records.base import Absence
+from fambench.records.base import Absence, Shape
 from fambench.records.results import Cell
 from fambench.records.timing import (
     MINIMAL_PASS,
@@ -13,7 +13,6 @@ from fambench.records.timing import (
     SiteTimings,
     TimingGroup,
     Timings,
-    median_interval,
 )
 from fambench.records.variant import BASELINE, Variant
 
@@ -66,6 +65,18 @@ class Latency:
         return self.timings and self.timings.median_event_ms(self.variant)
 
     @property
+    def images_per_second(self) -> float | None:
+        """At the workload's batch."""
+        group, median_ms = self.group, self.median_ms
+        return 1000 * group.workload.shape[0] / median_ms if group and median_ms else None
+
+    @property
+    def shape(self) -> Shape | None:
+        """The one that really ran."""
+        padded = self.group and self.group.padded_shape
+        return padded or (self.cell and self.cell.workload and self.cell.workload.shape)
+
+    @property
     def prior_ms(self) -> float | None:
         return self.group.prior_ms if self.group and self.takes_prior else None
 
@@ -115,14 +126,15 @@ def site_estimate(
     shapes = sites.site_shapes[network]
     terms = [(groups[shape], variant) for shape in shapes]
     if takes_prior:
-        terms += [(groups[shape], RESIZE) for shape in {s[2:]: s for s in shapes}.values()]
+        by_size = (groups[shape] for shape in {s[2:]: s for s in shapes}.values())
+        terms += [(group, RESIZE) for group in by_size if RESIZE in group.variants]
     parts = []
     for group, name in terms:
         if not (group.timings and group.has(name)):
             return group.absences.get(str(name)) or Absence(
                 status="not applicable", reason="Not timed."
             )
-        parts.append(median_interval(group.timings.samples(name)))
+        parts.append(group.timings.interval(group.timings.samples(name)))
     return Interval(
         **{key: sum(getattr(part, key) for part in parts) for key in Interval.model_fields}
     )

@@ -5,14 +5,27 @@ from dataclasses import dataclass
 from fambench.analysis.accuracy import mean_of
 from fambench.analysis.differences import Difference
 from fambench.analysis.findings import Findings
+from fambench.analysis.models import Model
 from fambench.records.results import Cell
 from fambench.records.timing import Interval, SiteTimings, TimingGroup, Workload
 from fambench.records.variant import BASELINE, Variant
 
 
 @dataclass(frozen=True)
+class TrainedCost:
+    """What a block adds to the models whose gain is given, as a mean over the networks."""
+
+    added_params: float | None
+    added_macs: float | None
+    # With the making of the prior, for a block that takes it.
+    added_ms: float | None
+
+
+@dataclass(frozen=True)
 class Entry:
     block: Variant
+    trained: TrainedCost
+    # The rest of the costs are those of the networks as they were counted and timed.
     added_params: float | None
     added_operations: float | None
     is_lower_bound: bool
@@ -26,7 +39,7 @@ class Entry:
 
 @dataclass(frozen=True)
 class Leaderboard:
-    """Ranked by gain. Times are always those of full-width networks."""
+    """Ranked by gain."""
 
     entries: list[Entry]
     time_is_estimate: bool
@@ -40,9 +53,9 @@ class Leaderboard:
 
 
 def leaderboard(findings: Findings) -> Leaderboard:
-    networks = findings.ranked_networks or list(findings.networks)
+    networks = findings.gains.ranked_networks or list(findings.networks)
     groups = [findings.network_group(network) for network in networks]
-    whole = [group for group in groups if group and group.width == 1]
+    whole = [group for group in groups if group and (group.width == 1 or not findings.is_lung_ct)]
     site_cell = findings.site_cell()
     # A difference of whole networks that is lost in their noise says less than the estimate does.
     is_measured = len(whole) == len(groups) > 0 and (not site_cell or all(map(_is_resolved, whole)))
@@ -59,18 +72,21 @@ def leaderboard(findings: Findings) -> Leaderboard:
             -(entry.gain.value or 0),
         )
     )
+    # Only a gain that is established earns a place, and only against the same model's cost.
     points = {BASELINE: (0.0, 0.0)} | {
-        e.block: (e.added_ms, e.gain.value) for e in entries if e.is_complete
+        entry.block: (entry.trained.added_ms, entry.gain.value)
+        for entry in entries
+        if entry.gain.verdict == "better"
+        and entry.gain.value
+        and entry.trained.added_ms is not None
     }
-    front = pareto_front(
-        {b: (x, y) for b, (x, y) in points.items() if x is not None and y is not None}
-    )
+    front = pareto_front(points)
     return Leaderboard(entries, not is_measured, list(filter(None, cells)), front, networks)
 
 
 def _is_resolved(group: TimingGroup) -> bool:
     timings = group.timings
-    if not (timings and group.has(BASELINE)) or timings.is_starved:
+    if not (timings and group.has(BASELINE)) or timings.is_starved or timings.gpu_was_shared:
         return False
     blocks = [each for each in group.variants if each != BASELINE and group.has(each)]
     return all(timings.added_ms(block, BASELINE).low > 0 for block in blocks)
@@ -93,12 +109,13 @@ def _entry(
     is_measured: bool,
     prior_ms: float | None,
 ) -> Entry:
-    gain = findings.gain(block)
+    gain = findings.gains.overall(block)
     prior_ms = prior_ms if findings.blocks[block].takes_prior else None
     added_ms = _mean_of_all([_added_ms(findings, n, block, is_measured) for n in networks])
     counted = filter(None, (findings.counted(network, block) for network in networks))
     return Entry(
         block=block,
+        trained=_trained_cost([Model(findings, network, block) for network in networks]),
         added_params=_mean_of_all([findings.added(n, block, "params") for n in networks]),
         added_operations=_mean_of_all([findings.added(n, block, "operations") for n in networks]),
         is_lower_bound=any(each.counts.is_lower_bound for each in counted),
@@ -107,6 +124,17 @@ def _entry(
         peak_bytes=findings.latency(block, findings.block_timing).peak_bytes,
         gain=gain,
         is_complete=gain.networks == len(networks),
+    )
+
+
+def _trained_cost(models: list[Model]) -> TrainedCost:
+    if not all(model.row for model in models):
+        return TrainedCost(None, None, None)
+    added = [(model.latency.added_ms, model.latency.prior_ms or 0) for model in models]
+    return TrainedCost(
+        _mean_of_all([model.added("params") for model in models]),
+        _mean_of_all([model.added("macs") for model in models]),
+        _mean_of_all([own and own.value + prior_ms for own, prior_ms in added]),
     )
 
 

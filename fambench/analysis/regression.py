@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from fambench.analysis.differences import paired_difference
 from fambench.analysis.findings import Findings
+from fambench.analysis.intervals import Family
 from fambench.errors import InputError
 from fambench.records.counts import Counted
 from fambench.records.results import NOT_MEASURED, Cell, Results
@@ -13,14 +14,32 @@ from fambench.records.timing import MINIMAL_PASS, TimingGroup
 from fambench.records.variant import BASELINE
 
 EXACT_QUANTITIES = ("params", "macs", "elementwise", "reduced")
+# Settings that change no figure that is compared, or only how well it is known.
+NO_EFFECT = (
+    "seconds",
+    "processes",
+    "trained",
+    "save_weights",
+    "runs_per_gpu",
+    "run_seconds",
+    "budgets",
+)
 Status = Literal[
-    "regressed", "missing", "no base", "improved", "changed", "new", "unresolved", "same"
+    "regressed",
+    "missing",
+    "no base",
+    "improved",
+    "changed",
+    "new",
+    "disturbed",
+    "unresolved",
+    "same",
 ]
 
 
 @dataclass(frozen=True)
 class Tolerances:
-    """Shares of the base's value, but `dsc` is a difference in DSC. None leaves it unchecked."""
+    """Shares of the base's value, but `dsc` is a difference in the score. None checks nothing."""
 
     counts: float = 0.0
     time: float | None = None
@@ -77,10 +96,11 @@ def require_comparable(base: Results, new: Results, tolerances: Tolerances) -> N
     ]
     if unlike:
         raise InputError(f"These runs cannot be compared: {'; '.join(unlike)}.")
-    if tolerances.dsc is not None and not (
-        base.data and base.data.patients and base.suite.train.seeds > 1
-    ):
-        raise InputError("The DSC gate needs training with patient ids and two or more seeds.")
+    is_paired = base.scoring and base.scoring.unit and base.splits and base.suite.train.seeds > 1
+    if tolerances.dsc is not None and not is_paired:
+        raise InputError(
+            "Comparing scores needs training with two or more seeds, and patient ids for lung CT."
+        )
     if (tolerances.time, tolerances.memory) != (None, None) and "time" not in base.suite.only:
         raise InputError("The time and memory gates need a base run that was timed.")
 
@@ -94,7 +114,7 @@ def _conditions(results: Results, tolerances: Tolerances) -> dict[str, Any]:
             f"count.{key}": getattr(suite.count, key) for key in ("network_shape", "network_width")
         }
     if "time" in suite.only and (tolerances.time, tolerances.memory) != (None, None):
-        conditions |= {f"time.{key}": value for key, value in suite.time if key != "seconds"}
+        conditions |= {f"time.{key}": value for key, value in suite.time if key not in NO_EFFECT}
         conditions |= {
             "backend": suite.backend,
             "tf32": suite.tf32,
@@ -103,8 +123,7 @@ def _conditions(results: Results, tolerances: Tolerances) -> dict[str, Any]:
         if tolerances.time is not None:
             conditions["the hardware"] = findings.timing_hardware
     if results.data and tolerances.dsc is not None:
-        conditions |= {f"train.{key}": value for key, value in suite.train if key != "save_weights"}
-        conditions |= {f"data.{key}": value for key, value in suite.data.reading}
+        conditions |= {f"train.{key}": value for key, value in suite.train if key not in NO_EFFECT}
         conditions["the lung masks' source"] = results.data.lung_masks
         conditions["the prepared data's key"] = results.data.key
         conditions["the training device"] = findings.training_environment.device
@@ -132,7 +151,9 @@ def _lost_in_base(label: str, old: Cell, new: Cell, tolerances: Tolerances) -> I
         "count-block": True,
         "count-network": True,
         "time-blocks": is_timed,
+        "count-trained": True,
         "time-network": is_timed,
+        "time-trained": is_timed,
         "train": tolerances.dsc is not None,
     }
     if new.absence or not is_compared.get(old.kind):
@@ -184,7 +205,10 @@ def _timings(label: str, old: Cell, new: Cell, tolerances: Tolerances) -> Iterat
             if str(name) not in after.absences:
                 yield Comparison(subject, "cell", "missing", "The new run does not have it.")
             continue
-        if tolerances.memory is not None:
+        if (
+            tolerances.memory is not None
+            and str(name) in before.peak_bytes.keys() & after.peak_bytes.keys()
+        ):
             peaks = before.peak_bytes[str(name)], after.peak_bytes[str(name)]
             yield _exact(subject, "peak_bytes", *peaks, tolerances.memory)
         if (
@@ -197,8 +221,9 @@ def _timings(label: str, old: Cell, new: Cell, tolerances: Tolerances) -> Iterat
                 timings.ratio(name, baseline) for timings in (before.timings, after.timings)
             )
             growth = now.value / was.value - 1, now.low / was.high - 1, now.high / was.low - 1
-            is_starved = was.is_starved or now.is_starved
-            status = "unresolved" if is_starved else _judged(*growth, tolerances.time)
+            status = _judged(*growth, tolerances.time)
+            if before.timings.was_busy or after.timings.was_busy:
+                status = "disturbed"  # other work changes these ratios by more than any tolerance
             detail = " to ".join(f"{r.value:.3f} [{r.low:.3f}, {r.high:.3f}]" for r in (was, now))
             yield Comparison(subject, f"time over {baseline}", status, detail)
 
@@ -208,11 +233,10 @@ def _accuracy(base: Findings, new: Findings, tolerance: float) -> Iterator[Compa
         key for key in base.trained if key in new.trained and base.trained[key].status == "ok"
     ]
     if not shared and new.data:
-        raise InputError("The DSC gate has nothing to compare: no row of the base run is ok.")
+        raise InputError("There is no score to compare: no row of the base run is ok.")
     for key in shared:
         before, after, subject = base.trained[key], new.trained[key], f"train {key[0]} {key[1]}"
-        assert new.data
-        found = paired_difference([(after, before)], new.data, len(shared), new.metric)
+        found = paired_difference([(after, before)], Family(len(shared)), new.metric)
         if after.status != "ok":
             yield Comparison(
                 subject,
@@ -221,7 +245,7 @@ def _accuracy(base: Findings, new: Findings, tolerance: float) -> Iterator[Compa
                 f"Now {after.status}. {after.standing.reason}",
             )
         elif found.estimate is None:
-            raise InputError(f"The DSC gate has no verdict to go on: {found.reason}.")
+            raise InputError(f"The scores give no verdict to go on: {found.reason}.")
         else:
             change = found.estimate
             status = _judged(-change.value, -change.high, -change.low, tolerance)

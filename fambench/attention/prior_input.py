@@ -3,6 +3,7 @@
 import inspect
 from typing import Literal
 
+import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
@@ -10,6 +11,7 @@ from fambench.attention.adapter import Adapter
 from fambench.attention.attention_gate import AttentionGate
 from fambench.attention.dimensions import SIDES, resize_like
 from fambench.errors import InputError
+from fambench.records.base import Shape
 
 PriorResize = Literal["area", "bilinear"]
 AVERAGE_POOL = {2: F.avg_pool2d, 3: F.avg_pool3d}
@@ -52,3 +54,20 @@ def fit_prior(prior: Tensor, features: Tensor, resize: PriorResize = "area") -> 
         return F.interpolate(prior, size, mode="area")
     # The same windows as the adaptive form, but faster, and in 2-D deterministic on CUDA.
     return AVERAGE_POOL[dims](prior, [before // after for before, after in sides])
+
+
+class PriorByPosition(nn.Module):
+    """Takes the prior by position, as the outside counters need, wherever the block has it."""
+
+    def __init__(self, block: nn.Module) -> None:
+        super().__init__()
+        self.block = block
+
+    def forward(self, features: Tensor, prior: Tensor | None = None) -> Tensor:
+        return call_block(self.block, features, prior)
+
+
+def block_inputs(block: nn.Module, shape: Shape, device: str | torch.device) -> list[Tensor]:
+    features = torch.randn(shape, device=device)
+    prior = [torch.rand_like(features[:, :1])] if takes_prior(block) else []
+    return [features, *prior]

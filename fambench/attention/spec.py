@@ -1,29 +1,32 @@
 """A block as the user names it, and how it is built."""
 
 import dataclasses
-from functools import cached_property
+from functools import cached_property, partial
 from importlib.metadata import entry_points
 from typing import Any, ClassVar, Self
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 from torch.nn.parameter import is_lazy
 
 from fambench.attention.adapter import Adapter, Convention, convention_of
 from fambench.attention.attention_gate import AttentionGate
 from fambench.attention.dimensions import checked_dims
 from fambench.attention.factory import SAMPLE_CHANNELS, BlockFactory
-from fambench.attention.prior_input import call_block, takes_prior
+from fambench.attention.prior_input import PriorByPosition, block_inputs, call_block, takes_prior
 from fambench.attention.timm_blocks import timm_block
 from fambench.attention.vetting import require_3d_form, require_registered_layers
 from fambench.errors import InputError, NotApplicableError
 from fambench.loading import sources
+from fambench.loading.behaviour import Probe
 from fambench.loading.network_names import BUILT_IN_NETWORKS, given_as_block
 from fambench.loading.spec import Spec, shareable_options
 from fambench.loading.syntax import alternatives
+from fambench.records.base import Shape
 
 ENTRY_POINT_GROUP = "fambench.attention"
 LAZY_SIDE = 32
+PROBED_SHAPES = [(2, 16, 32, 32), (2, 256, 8, 8), (2, 32, 8, 8, 8)]
 PLACEMENT_OPTIONS = ("sites", "replace")
 CALLING_OPTIONS = ("layout", "prior_arg")
 
@@ -144,6 +147,13 @@ class BlockSpec(Spec):
         if spatial_dims == 3 and lacks_dims:
             require_3d_form(block, channels, self.name)
         return block
+
+    def probes(self) -> list[Probe]:
+        def probe(shape: Shape) -> tuple[nn.Module, list[Tensor]]:
+            block = self.build(shape[1], spatial_dims=len(shape) - 2)
+            return PriorByPosition(block), block_inputs(block, shape, "cpu")
+
+        return [partial(probe, shape) for shape in PROBED_SHAPES]
 
     def resolved_options(self, narrowed: bool = False) -> dict[str, Any]:
         """Every option that the block is built and placed with, its defaults included."""

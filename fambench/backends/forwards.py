@@ -24,7 +24,7 @@ def plain_twin(module: Module) -> Module:
     shared = {id(tensor): tensor for tensor in (*module.parameters(), *module.buffers())}
     twin = deepcopy(module, shared)
     for part in twin.modules():
-        if isinstance(part.forward, StandIn):
+        if isinstance(vars(part).get("forward"), StandIn):
             del part.forward
     return twin
 

@@ -49,5 +49,5 @@ def ran_plain(module: nn.Module) -> bool:
 
 
 def _stand_ins(module: nn.Module) -> list[StandIn]:
-    forwards: list[object] = [part.forward for part in module.modules()]
+    forwards: list[object] = [vars(part).get("forward") for part in module.modules()]
     return [forward for forward in forwards if isinstance(forward, StandIn)]

@@ -3,11 +3,11 @@
 from collections.abc import Callable
 from functools import cache, partial
 
+from fambench.attention.prior_input import PriorByPosition, block_inputs
 from fambench.attention.spec import BlockSpec
 from fambench.checking.advice import is_whole_network, with_tested_advice
 from fambench.checking.examining import problem_in
 from fambench.checking.fixes import DEVICE_FIX
-from fambench.checking.subjects import PriorByPosition, block_inputs
 from fambench.errors import without_folders
 from fambench.loading.sources import where
 from fambench.records.base import Shape

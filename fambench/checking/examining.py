@@ -8,11 +8,11 @@ from torch import Tensor, nn
 from torch.nn.modules.module import register_module_parameter_registration_hook
 
 from fambench.attention.adapter import Adapter
-from fambench.attention.prior_input import call_block, takes_gating
+from fambench.attention.prior_input import block_inputs, call_block, takes_gating
 from fambench.attention.spec import BlockSpec
 from fambench.attention.vetting import wake_silent_weights
 from fambench.checking.fixes import ZERO_WIDTH_FIX, fix_for
-from fambench.checking.subjects import block_inputs, require_fit
+from fambench.checking.subjects import require_fit
 from fambench.errors import NotApplicableError, describe_error, without_folders
 from fambench.loading.sources import where
 from fambench.records.base import shape_text

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from fambench.attention.prior_input import call_block, takes_prior
+from fambench.attention.prior_input import PriorByPosition, block_inputs
 from fambench.attention.spec import BlockSpec
 from fambench.counting.count import count_ops
 from fambench.counting.footprint import footprint_of
@@ -31,23 +31,6 @@ USABLE_MEMORY = 0.5
 # A block that needs this many times its input is not linear in its pixels.
 QUADRATIC_FACTOR = 64
 EXTRAPOLATION_SIDES = {2: (16, 32, 48), 3: (6, 10, 14)}
-
-
-class PriorByPosition(nn.Module):
-    """Takes the prior by position, as the outside counters need, wherever the block has it."""
-
-    def __init__(self, block: nn.Module) -> None:
-        super().__init__()
-        self.block = block
-
-    def forward(self, features: Tensor, prior: Tensor | None = None) -> Tensor:
-        return call_block(self.block, features, prior)
-
-
-def block_inputs(block: nn.Module, shape: Shape, device: str | torch.device) -> list[Tensor]:
-    features = torch.randn(shape, device=device)
-    prior = [torch.rand_like(features[:, :1])] if takes_prior(block) else []
-    return [features, *prior]
 
 
 def shapes_first(attempt: Callable[[str], Value]) -> Value:
@@ -80,6 +63,7 @@ def counted_network(
     shape: Shape,
     width: float,
     signature: Signature | None = None,
+    prior_is_input: bool = False,
 ) -> CountedNetwork:
     def attempt(device: str) -> CountedNetwork:
         torch.manual_seed(0)
@@ -88,6 +72,8 @@ def counted_network(
             model = build_network(
                 network, block, width, signature=signature, size=shape[2:], in_channels=shape[1]
             )
+            if prior_is_input:
+                model.add_prior_channel()
         shapes: dict[str, Shape] = {}
         calls: Counter[str] = Counter()
 

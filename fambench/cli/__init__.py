@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 from fambench import __version__
-from fambench.cli import data, measure, run, saved
+from fambench.cli import data, measure, run, saved, sites
 from fambench.errors import InputError, StorageError, printable
 
 app = typer.Typer(
@@ -21,7 +21,15 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (run.run, measure.count, measure.time, measure.check, saved.report, saved.compare):
+for command in (
+    run.run,
+    measure.count,
+    measure.time,
+    measure.check,
+    sites.sites,
+    saved.report,
+    saved.compare,
+):
     app.command()(command)
 app.command("list")(measure.list_names)
 app.add_typer(data.app, name="data")

@@ -10,7 +10,7 @@ from typer import Argument, Option, Typer
 from fambench.cli import options
 from fambench.errors import InputError, unknown_name
 
-app = Typer(help="Inspect or download CT data.", no_args_is_help=True, rich_markup_mode=None)
+app = Typer(help="Inspect or download data.", no_args_is_help=True, rich_markup_mode=None)
 
 
 @app.command()
@@ -21,29 +21,45 @@ def inspect(
         Path | None,
         Option(metavar="DIR", help="For the contact sheet: reports/data/NAME by default."),
     ] = None,
+    task: options.Task = None,
+    dims: options.Dims = None,
+    test_data: options.TestData = None,
+    masks: options.Masks = None,
+    ignore_label: options.IgnoreLabel = None,
+    prior: options.Prior = None,
+    exif: options.Exif = None,
     intensity: options.Intensity = None,
     lesion_labels: options.LesionLabels = None,
     prior_threshold: options.PriorThreshold = None,
 ) -> None:
-    """Print Table 1, and draw a contact sheet."""
+    """Show how a data set is read, and draw a contact sheet."""
     import numpy as np
 
     from fambench.cli.output import show, show_json
-    from fambench.data.cache import prepare
     from fambench.data.splits import make_splits
     from fambench.execution.progress import Progress
     from fambench.report.build import picture_bytes
-    from fambench.report.sections.accuracy import table1
-    from fambench.report.sections.cases import prior_stages
+    from fambench.report.sections.cases import contact_sheet
+    from fambench.report.sections.data import data_table
     from fambench.report.style import styled
+    from fambench.runs.dataset import prepared_data
     from fambench.runs.suite import load_suite
     from fambench.storage.outputs import OutputFolder
 
-    suite = load_suite(
-        "quick", {"data": options.reading_settings(intensity, lesion_labels, prior_threshold)}
+    given = options.data_settings(
+        lesion_labels,
+        task=task,
+        dims=dims,
+        test_path=test_data,
+        masks=masks,
+        ignore_label=ignore_label,
+        prior=prior,
+        exif=exif,
+        intensity=intensity,
+        prior_threshold=prior_threshold,
     )
     with Progress() as progress:
-        data = prepare(path, suite.train.size, suite.data.reading, progress.preparing)
+        data = prepared_data(load_suite("quick", {"data": given | {"path": str(path)}}), progress)
     summary = data.summary
     try:
         splits, obstacle = [split.summary for split in make_splits(data)], None
@@ -52,22 +68,22 @@ def inspect(
     sheet = (out or Path("reports", "data", summary.name)) / "contact-sheet.png"
     if out or not json:
         with styled(), np.load(data.examples) as examples:
-            picture = picture_bytes(prior_stages(summary.name, dict(examples)), "png")
+            picture = picture_bytes(contact_sheet(summary, dict(examples)), "png")
         OutputFolder(sheet.parent).add({sheet.name: picture}, partial(print, file=sys.stderr))
     if json:
         extra = {
             "splits": [split.model_dump() for split in splits],
             "cannot_train_because": obstacle,
         }
-        show_json(summary.model_dump(mode="json", exclude={"key", "size"}) | extra)
+        show_json(summary.model_dump(mode="json", exclude={"key"}) | extra)
         return
     by_slice = (
         "There are no patient ids, so training splits by slice and gives no verdict. To add "
         "them, put a CSV file with the columns image,patient at the top of the folder."
     )
     show(
-        table1(summary, splits),
-        None if summary.patients else by_slice,
+        data_table(summary, splits),
+        by_slice if summary.task == "lung-ct" and not summary.patients else None,
         obstacle,
         f"Contact sheet: {sheet}",
     )

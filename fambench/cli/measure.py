@@ -12,21 +12,21 @@ from fambench.errors import printable
 if TYPE_CHECKING:
     from fambench.analysis.findings import Findings
     from fambench.execution.resources import Executor
-    from fambench.records.suite import Suite
+    from fambench.runs.suite import Request
 
 CHECK_HANG_SECONDS = 60
 
 
-def _suite(
+def _request(
     name: str,
     specs: list[str],
     networks: list[str] | None,
     shape: str | None,
     own: dict[str, Any],
     **top: Any,
-) -> "Suite":
+) -> "Request":
     """`own` goes into the table of the part that is run."""
-    from fambench.runs.suite import validated
+    from fambench.runs.suite import Request
 
     if shape and networks:
         own = own | {"network_shape": shape}
@@ -38,19 +38,21 @@ def _suite(
         "networks": networks or [],
         "only": [name],
     }
-    return validated(settings | ({name: own} if own else {}) | top, "the options")
+    return Request("the options", settings | ({name: own} if own else {}) | top)
 
 
-def _measured(suite: "Suite", device: str, executor: "Executor", quiet: bool = True) -> "Findings":
+def _measured(
+    request: "Request", device: str, executor: "Executor", quiet: bool = True
+) -> "Findings":
     from fambench.analysis.findings import Findings
     from fambench.execution.progress import Progress
     from fambench.execution.resources import find_resources
     from fambench.runs.execute import measure_once
 
-    resources = find_resources(suite, device, None, 1, executor)
+    resources = find_resources(request.resolved(), device, None, 1, executor)
     # A block's prints must not land in the JSON.
     with Progress(quiet) as progress, redirect_stdout(sys.stderr):
-        return Findings(measure_once(suite, resources, progress))
+        return Findings(measure_once(request, resources, progress))
 
 
 def count(
@@ -73,7 +75,7 @@ def count(
     if by not in (None, "operator", "module"):
         raise unknown_name("breakdown", by, ["operator", "module"])
     own = {"network_width": width, "peers": peers, "audit": False, "blocks_alone": not network}
-    findings = _measured(_suite("count", specs, network, shape, own), "cpu", "inline")
+    findings = _measured(_request("count", specs, network, shape, own), "cpu", "inline")
     counted = count_tables.subjects(findings)
     if json:
         show_json(count_rows(findings))
@@ -93,7 +95,10 @@ def time(
     width: options.Width = 1.0,
     device: options.Device = "auto",
     backend: options.Backend = None,
-    precision: Annotated[str, Option(help="float32, bfloat16 or float16.")] = "float32",
+    precision: Annotated[
+        str | None,
+        Option(help="float32, bfloat16 or float16. A GPU times the first two by default."),
+    ] = None,
     backward: Annotated[bool, Option("--backward", help="Time forward plus backward.")] = False,
     seconds: Annotated[float, Option(help="The sampling budget for each group.")] = 2.0,
     tuned: Annotated[bool, Option("--tuned", help="Time the tuned forms too.")] = False,
@@ -101,8 +106,12 @@ def time(
         bool, Option("--cold-cache", help="Flush the GPU's L2 before each sample.")
     ] = False,
     cuda_graph: Annotated[
-        bool, Option("--cuda-graph", help="Time the replay of a CUDA graph.")
-    ] = False,
+        bool | None,
+        Option(
+            "--cuda-graph/--no-cuda-graph",
+            help="Time only a CUDA graph's replay, or only eager calls.",
+        ),
+    ] = None,
     json: options.Json = False,
 ) -> None:
     """Time blocks against the first, or in networks."""
@@ -113,28 +122,34 @@ def time(
     modes = ["forward+backward" if backward else "inference"]
     own = {
         "network_width": width,
-        "precisions": [precision],
         "modes": modes,
         "network_modes": modes,
     }
-    own |= {"seconds": seconds, "tuned": tuned, "cold_cache": cold_cache, "cuda_graph": cuda_graph}
+    own |= {"seconds": seconds, "tuned": tuned, "cold_cache": cold_cache}
+    own |= {"precisions": [precision]} if precision else {}
+    own |= {} if cuda_graph is None else {"cuda_graph": cuda_graph}
     own |= {"blocks_alone": not network, "ceilings": False, "sites": width == 1 and not backward}
-    suite = _suite("time", specs, network, shape, own, backend=backend or "plain")
-    findings = _measured(suite, device, "local", quiet=False)
+    request = _request("time", specs, network, shape, own, backend=backend or "plain")
+    findings = _measured(request, device, "local", quiet=False)
+    is_on_gpu = findings.timing_environment.device == "cuda"
     if json:
         show_json([timing_row_with_samples(findings, each) for each in findings.all_latencies])
     else:
         show(
             time_tables.block_time_table(findings),
             time_tables.added_time_table(findings),
+            time_tables.all_timings_table(findings) if is_on_gpu else None,
         )
     if findings.timed_while_busy:
-        print("Other work competed for the cores, so these times are too high.", file=sys.stderr)
+        print(
+            "Other work ran on the machine meanwhile, so these times may be far off.",
+            file=sys.stderr,
+        )
     _exit_on_absences(findings)
 
 
 def _exit_on_absences(findings: "Findings") -> None:
-    from fambench.report.sections.answer import absences_table
+    from fambench.report.sections.summary import absences_table
 
     for row in absences_table(findings).rows:
         print(printable(": ".join(value.text for value in row)), file=sys.stderr)
@@ -142,17 +157,22 @@ def _exit_on_absences(findings: "Findings") -> None:
         raise Exit(1)
 
 
-def check(spec: Annotated[str, Argument(metavar="SPEC", help=options.SPEC_HELP)]) -> None:
+def check(
+    spec: Annotated[str, Argument(metavar="SPEC", help=options.SPEC_HELP)],
+    shape: Annotated[
+        str | None, Option(metavar="NxCxHxW", help="Try this shape too; add a side for 3-D.")
+    ] = None,
+) -> None:
     """Try a block on awkward shapes, in seconds."""
     from fambench.loading.syntax import options_text
     from fambench.measures.check import problems_and_remarks
 
-    suite = _suite("check", [spec], None, None, {}, hang_seconds=CHECK_HANG_SECONDS)
-    results = _measured(suite, "cpu", "local").results
-    problems, remarks = problems_and_remarks(spec, results.cells[0])
+    request = _request("check", [spec], None, shape, {}, hang_seconds=CHECK_HANG_SECONDS)
+    results = _measured(request, "cpu", "local").results
+    problems, remarks = problems_and_remarks(spec, results.cells[0], results.suite.block_shape)
     for line in [*(f"FAIL {problem}" for problem in problems), *remarks]:
         print(printable(line))
-    block = results.blocks[-1]
+    block = results.blocks[min(1, len(results.blocks) - 1)]
     name = block.name
     if block.options and "(" not in name:
         name += f" ({options_text(block.options)})"

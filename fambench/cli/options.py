@@ -26,10 +26,29 @@ Json = Annotated[bool, Option("--json", help="Print JSON.")]
 Shape = Annotated[
     str | None,
     Option(
-        metavar="NxCxHxW", help="1x16x652x752 by default; with --network, the image: 1x1x672x752."
+        metavar="NxCxHxW",
+        help="1x16x652x752 by default; with --network, the image: 1x1x672x752. Add a side for 3-D.",
     ),
 ]
 Width = Annotated[float, Option(help="The networks' width multiplier.")]
+Task = Annotated[
+    str | None, Option(help="auto (the default), lung-ct, segmentation or classification.")
+]
+Dims = Annotated[
+    int | None, Option(help="2 cuts volumes into slices (the default); 3 keeps them whole.")
+]
+TestData = Annotated[str | None, Option("--test-data", metavar="PATH", help="An outside test set.")]
+Masks = Annotated[
+    str | None, Option(metavar="TEXT", help="Which set of masks, by a part of its name.")
+]
+IgnoreLabel = Annotated[
+    int | None,
+    Option(metavar="N", help="A label that is neither trained on nor scored; -1 for none."),
+]
+Prior = Annotated[
+    str | None, Option(metavar="FILE.py:FUNCTION", help="Makes the prior from an image.")
+]
+Exif = Annotated[str | None, Option(help="apply or ignore a rotation that a picture's mask lacks.")]
 Intensity = Annotated[
     str | None, Option(help="How grey values are stored, where that is ambiguous.")
 ]
@@ -44,17 +63,19 @@ TimeTolerance = Annotated[str | None, Option(metavar="SHARE", help=GATE_HELP.for
 MemoryTolerance = Annotated[
     str | None, Option(metavar="SHARE", help=GATE_HELP.format("peak memory", "5%"))
 ]
-DscTolerance = Annotated[str | None, Option(metavar="SHARE", help=GATE_HELP.format("DSC", "0.01"))]
+DscTolerance = Annotated[
+    str | None,
+    Option(
+        "--score-tolerance",
+        "--dsc-tolerance",
+        metavar="SHARE",
+        help=GATE_HELP.format("the score", "0.01"),
+    ),
+]
 
 
-def reading_settings(
-    intensity: str | None, labels: str | None, threshold: float | None
-) -> dict[str, Any]:
-    given = {
-        "intensity": intensity,
-        "lesion_labels": labels and labels.split(","),
-        "prior_threshold": threshold,
-    }
+def data_settings(lesion_labels: str | None, **others: Any) -> dict[str, Any]:
+    given = others | {"lesion_labels": lesion_labels and lesion_labels.split(",")}
     return {key: value for key, value in given.items() if value is not None}
 
 

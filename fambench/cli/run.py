@@ -15,7 +15,8 @@ def run(
         str, Argument(help="smoke, quick, standard, paper, or a TOML file.")
     ] = "quick",
     data: Annotated[
-        str | None, Option(metavar="PATH", help="Your CT data. A synthetic phantom by default.")
+        str | None,
+        Option(metavar="PATH", help="Your data. By default, a synthetic phantom of lung CT."),
     ] = None,
     attention: Annotated[
         list[str] | None, Option(metavar="SPEC", help=f"Add a block. {options.SPEC_HELP}")
@@ -34,6 +35,13 @@ def run(
     save_weights: Annotated[
         bool, Option("--save-weights", help="Keep trained weights as safetensors.")
     ] = False,
+    task: options.Task = None,
+    dims: options.Dims = None,
+    test_data: options.TestData = None,
+    masks: options.Masks = None,
+    ignore_label: options.IgnoreLabel = None,
+    prior: options.Prior = None,
+    exif: options.Exif = None,
     intensity: options.Intensity = None,
     lesion_labels: options.LesionLabels = None,
     prior_threshold: options.PriorThreshold = None,
@@ -63,9 +71,22 @@ def run(
     from fambench.execution.progress import Progress
     from fambench.storage.folder import RunFolder
 
-    settings = {"data": options.reading_settings(intensity, lesion_labels, prior_threshold)}
+    settings = {
+        "data": options.data_settings(
+            lesion_labels,
+            task=task,
+            dims=dims,
+            test_path=test_data,
+            masks=masks,
+            ignore_label=ignore_label,
+            prior=prior,
+            exif=exif,
+            intensity=intensity,
+            prior_threshold=prior_threshold,
+        )
+    }
     settings["train"] = {"save_weights": True} if save_weights else {}
-    resolved = api.resolve_suite(
+    request = api.request_for(
         suite,
         attention or [],
         network or None,
@@ -76,7 +97,7 @@ def run(
         steps=steps,
         backend=backend,
     )
-    folder = RunFolder(out or Path("reports", resolved.name))
+    folder = RunFolder(out or Path("reports", request.resolved().name))
     limits = tolerances(count_tolerance, time_tolerance, memory_tolerance, dsc_tolerance)
     if baseline is None and limits != type(limits)():
         raise InputError("A tolerance needs --baseline DIR to compare with.")
@@ -85,9 +106,7 @@ def run(
     base = RunFolder.at(baseline).load() if baseline else None
     gpus = [name.strip() for name in devices.split(",")] if devices else None
     with Progress() as progress:
-        planned = api.plan(
-            resolved, options.typed_command(), progress, device, gpus, jobs, executor
-        )
+        planned = api.plan(request, options.typed_command(), progress, device, gpus, jobs, executor)
         planned = replace(planned, retime=retime)
         if base and executor == "local":
             from fambench.analysis.regression import require_comparable

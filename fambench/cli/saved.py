@@ -104,26 +104,17 @@ def gate(base: "Results", new: "Results", limits: "Tolerances", folder: "RunFold
 
 
 def show_summary(run: "Run") -> None:
-    from dataclasses import replace
-
     from fambench.analysis.findings import Findings
     from fambench.analysis.leaderboard import leaderboard
     from fambench.cli.output import show
     from fambench.report import labels
-    from fambench.report.sections.answer import absences_table, leaderboard_table
+    from fambench.report.sections.answer import answers
+    from fambench.report.sections.summary import absences_table, summary_table
 
     findings = Findings(run.results)
-    board = leaderboard(findings)
-    table = leaderboard_table(findings, board)
-    compact = replace(
-        table, columns=table.columns[:6], rows=[r[:6] for r in table.rows], notes=table.notes[:1]
-    )
-    show(
-        compact,
-        absences_table(findings),
-        labels.scale_sentence(findings),
-        labels.answer_sentence(findings, board),
-    )
+    said = (f"{each.headline} {each.text}" for each in answers(findings, leaderboard(findings)))
+    show(summary_table(findings), absences_table(findings), labels.scale_sentence(findings))
+    show(*(part for answer in said for part in ("", answer)), "")
     show(
         f"{len(run.failures)} cells or variants failed." if run.failures else None,
         f"Report: {run.report}",

@@ -1,6 +1,5 @@
 """`fambench sites`: where blocks would go in a network."""
 
-import re
 import sys
 from contextlib import redirect_stdout
 from typing import Annotated
@@ -26,8 +25,9 @@ def sites(
     from fambench.networks.listing import list_sites
     from fambench.networks.spec import NetworkSpec
     from fambench.records.base import shape_text
+    from fambench.records.sides import parsed_shape
 
-    image, spec = _parsed(shape) if shape else None, NetworkSpec.parse(network)
+    image, spec = parsed_shape(shape) if shape else None, NetworkSpec.parse(network)
     try:
         with redirect_stdout(sys.stderr):  # a network's prints must not land in the JSON
             ran, listed = list_sites(spec, image, rule)
@@ -49,15 +49,3 @@ def sites(
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     show(f"{spec.name} at {shape_text(ran)} has {len(rows)} sites.")
     show(*("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines if rows))
-
-
-def _parsed(text: str) -> tuple[int, ...]:
-    parts = re.split(r"\s*[x×,]\s*", text.strip().lower())
-    if len(parts) not in (4, 5) or not all(
-        re.fullmatch(r"[1-9][0-9]{0,4}", part) for part in parts
-    ):
-        raise InputError(
-            f"Give --shape as four or five whole numbers from 1 to 99999, such as 1x3x224x224, "
-            f"not '{text}'."
-        )
-    return tuple(map(int, parts))

@@ -1,6 +1,5 @@
 """Running a user's module without leaving a mark on it."""
 
-import random
 import sys
 from collections import OrderedDict
 from collections.abc import Callable, Iterator
@@ -9,7 +8,6 @@ from copy import copy
 from typing import Any, TypeVar
 from unittest.mock import patch
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.modules.lazy import LazyModuleMixin
@@ -19,6 +17,7 @@ from torch.utils._pytree import tree_map_only
 from torch.utils.hooks import RemovableHandle
 
 from fambench.counting.graphs import is_graph, is_scripted, script_attributes
+from fambench.loading.randomness import random_state_kept
 
 StandIn = Callable[[Tensor], Tensor]
 Replace = Callable[[Any], Any]
@@ -44,7 +43,7 @@ def borrowed(module: nn.Module, inputs: Inputs, stand_in: StandIn) -> Iterator[I
     replace = replacing(stand_in)
     with ExitStack() as undo:
         _run_eagerly(undo)
-        _keep_random_state(undo)
+        undo.enter_context(random_state_kept())
         for part in list(module.modules()):
             if is_scripted(part):
                 _borrow_scripted(part, replace, undo)
@@ -137,13 +136,6 @@ def _borrow_scripted(part: Any, replace: Replace, undo: ExitStack) -> None:
     for name, value in script_attributes(part).items():
         undo.callback(part._c.setattr, name, value)
         part._c.setattr(name, replace(value))
-
-
-def _keep_random_state(undo: ExitStack) -> None:
-    undo.callback(random.setstate, random.getstate())
-    undo.callback(np.random.set_state, np.random.get_state())
-    gpus = range(torch.cuda.device_count()) if torch.cuda.is_initialized() else []
-    undo.enter_context(torch.random.fork_rng(gpus))
 
 
 def _run_eagerly(undo: ExitStack) -> None:

@@ -50,8 +50,7 @@ def count_ops(module: nn.Module, /, *inputs: Any, **keywords: Any) -> OpCounts:
         (292, 147456, 2048)
     """
     _require_countable(module)
-    # A scripted container has no `forward`, which `is_plain` looks at.
-    if not all(hasattr(part, "forward") for part in module.modules()) or not is_plain(module):
+    if not is_plain(module):
         module = use_backend(module, "plain")
     try:
         trace, params = _trace(module, inputs, keywords, shape_only)

@@ -44,10 +44,12 @@ def prepare(
     *,
     test_path: Path | None = None,
     prior: tuple[PriorFunction, str] | None = None,
+    lung_size: Sides | None = None,
 ) -> PreparedData:
     """The data at `path`, or the phantom, as arrays in the cache.
 
-    Every sample is fitted to `size`; None is the task's default. `progress` gets the samples
+    Every sample is fitted to `size`; None is the task's default, which `lung_size` sets for
+    lung CT. `progress` gets the samples
     done and in all. `test_path` is an outside test set. `prior` is a function from one image on
     the training grid to a map in [0, 1], with a version that changes whenever the function does.
     """
@@ -67,7 +69,7 @@ def prepare(
         _require_few_enough(path, listing, reading)
 
     def fill(folder: Path) -> None:
-        order = Order(name, listing, reading, size, user_prior(function, listing.cases))
+        order = Order(name, listing, reading, size, user_prior(function, listing.cases), lung_size)
         preparer: Preparer
         if path is None:
             preparer, evidence = LungPreparer(order, PhantomScans()), "The phantom is lung CT."
@@ -79,7 +81,9 @@ def prepare(
         summary = summarize(order, preparer, writer, digest, identity, evidence, path is None)
         (folder / "summary.json").write_text(summary.model_dump_json(), encoding="utf-8")
 
-    key = key_of(name, content_key(listing), size, reading, version, code_version("data"))
+    key = key_of(
+        name, content_key(listing), size, lung_size, reading, version, code_version("data")
+    )
     return _cached(cache_folder() / "data" / key, fill)
 
 

@@ -15,3 +15,5 @@ class Order:
     # None is the task's default.
     size: Sides | None
     prior: UserPrior | None
+    # The default for lung CT.
+    lung_size: Sides | None = None

@@ -1,33 +1,25 @@
 """A cell with the work that fills it, and what that work is given to run with."""
 
-import os
 import time
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Generator
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 import torch
 
-from fambench.attention.spec import BlockSpec
-from fambench.errors import NotApplicableError, StorageError, describe_error
-from fambench.execution.environment import describe_environment
-from fambench.loading.sources import where
 from fambench.loading.spec import Spec
 from fambench.records.base import Absence
 from fambench.records.checks import Trial
-from fambench.records.keys import code_version
-from fambench.records.results import Cell, Outcome, Result
+from fambench.records.results import Cell, Result
 from fambench.storage.store import Store
-from fambench.timing.device import apply_settings
-from fambench.timing.host import usable_cores
 
 # "device alone" is for timing: nothing else of ours runs meanwhile.
 RunsOn = Literal["cpu", "device", "device alone"]
-Message = tuple[Literal["progress", "blame", "note", "done", "lost", "stop"], Any]
+News = Literal["progress", "blame", "note", "done", "fall back", "lost", "stop"]
+Send = Callable[[News, Any], None]
+# Long work yields between its turns, so that other jobs of its worker can have theirs.
+Work = Callable[["Context"], Result | Generator[None, None, Result]]
 HEARTBEAT_SECONDS = 0.5
-TORCH_THREADS = torch.get_num_threads()  # before a cell or a user's file changes it
-# From torch's CPU allocator, C++, the CUDA runtime, and cuBLAS or cuDNN.
-OUT_OF_MEMORY_WORDS = ("can't allocate memory", "bad_alloc", "out of memory", "ALLOC_FAILED")
 
 
 @dataclass(frozen=True)
@@ -38,19 +30,38 @@ class Forecast:
     checkpoint_bytes: float = 0
 
 
-@dataclass
+@dataclass(frozen=True)
+class Sittings:
+    """The work is done in several fresh processes, and their results are merged."""
+
+    count: int
+    merge: Callable[[list[Any]], Result]
+    # Jobs that name the same subject may follow each other in one process.
+    subject: str
+
+
+@dataclass(frozen=True)
+class Conditions:
+    """What a worker sets before a job starts, and the limits that it works under."""
+
+    threads: int | None = 1
+    tf32: bool = False
+    cudnn_autotune: bool = False
+    checkpoint_seconds: float = 30
+    hang_seconds: float = 900
+
+
+@dataclass(eq=False)
 class Job:
     cell: Cell
     # The name of its measure. Each phase has workers of its own.
     phase: str
-    work: Callable[["Context"], Result]
+    work: Work
     # Lazy, since finished cells need none, and most need a network to be counted.
     forecast: Callable[[], Forecast]
     runs_on: RunsOn = "cpu"
-    threads: int | None = 1
-    tf32: bool = False
-    checkpoint_seconds: float = 30
-    # For each block that is checked, the cases that must pass before it runs here.
+    conditions: Conditions = field(default_factory=Conditions)
+    # For each block that is checked, the trials that must pass before it runs here.
     needs: dict[str, list[Trial]] = field(default_factory=dict)
     # Variants that a timing group leaves out, because they failed their check or crashed it.
     excluded: dict[str, Absence] = field(default_factory=dict)
@@ -58,15 +69,25 @@ class Job:
     specs: list[Spec] = field(default_factory=list)
     code: tuple[str, ...] = ()
     code_version: str | None = None
+    # The most jobs that may take turns in its worker, itself included.
+    company: int = 1
+    sittings: Sittings | None = None
+    # Why its fast way of working could not be used.
+    fallback_because: str | None = None
+
+    @property
+    def key(self) -> str:
+        return self.cell.key
 
     @property
     def is_group(self) -> bool:
         """A cell of several variants goes on without one that fails."""
         return self.cell.variant is None
 
-
-def default_threads() -> int:
-    return min(TORCH_THREADS, usable_cores())
+    def portable(self) -> "Job":
+        """Without what only the planner needs."""
+        known = self.forecast()
+        return replace(self, forecast=lambda: known, needs={})
 
 
 def by_phase(jobs: list[Job]) -> dict[str, list[Job]]:
@@ -78,90 +99,32 @@ def by_phase(jobs: list[Job]) -> dict[str, list[Job]]:
 
 class Context:
     def __init__(
-        self, job: Job, store: Store, device: torch.device, send: Callable[[Message], None]
+        self,
+        job: Job,
+        store: Store,
+        device: torch.device,
+        send: Send,
+        earlier: Result | None = None,
     ) -> None:
-        self.key, self.excluded = job.cell.key, job.excluded
-        self.checkpoint_seconds = job.checkpoint_seconds
-        self.store, self.device = store, device
-        self._send, self._heard = send, time.monotonic()
+        self.job, self.key, self.excluded = job, job.key, job.excluded
+        self.checkpoint_seconds = job.conditions.checkpoint_seconds
+        self.store, self.device, self.send = store, device, send
+        # The result of the job's first sitting, in its later ones.
+        self.earlier = earlier
+        self._heard = time.monotonic()
 
     def progress(self, share: float | None = None) -> None:
         """Work that stays silent for the suite's `hang_seconds` is stopped."""
         if time.monotonic() - self._heard > HEARTBEAT_SECONDS:
             self._heard = time.monotonic()
-            self._send(("progress", share))
+            self.send("progress", share)
 
     def blame(self, variant: str | None) -> None:
         """If the process dies now, it was this variant's doing."""
-        self._send(("blame", variant))
-
-    def wait_for_device(self) -> None:
-        if self.device.type == "cuda":
-            torch.cuda.synchronize(self.device)
-
-    def absence_after(self, error: BaseException) -> Absence:
-        """Some CUDA errors fail every later call too, so the pool must replace this process."""
-        try:
-            self.wait_for_device()
-        except RuntimeError:
-            self._send(("lost", absence_for(error)))
-            os._exit(1)
-        return absence_for(error)
+        self.send("blame", variant)
 
     def read_checkpoint(self) -> bytes | None:
-        return self.store.read_checkpoint(self.key, lambda text: self._send(("note", text)))
+        return self.store.read_checkpoint(self.key, lambda text: self.send("note", text))
 
     def write_checkpoint(self, state: bytes) -> None:
         self.store.write_checkpoint(self.key, state)
-
-
-def run_job(job: Job, store: Store, device_name: str, send: Callable[[Message], None]) -> None:
-    """Do the work and store its outcome, whatever that is."""
-    device = torch.device("cpu" if job.runs_on == "cpu" else device_name)
-    if device.type == "cuda":
-        torch.cuda.set_device(device.index or 0)
-    context, start = Context(job, store, device, send), time.perf_counter()
-    result, absence = None, _load_code(job)
-    apply_settings(job.threads or default_threads(), job.tf32)
-    environment = describe_environment(device)
-    try:
-        result = None if absence else job.work(context)
-    except StorageError:
-        raise
-    except (Exception, SystemExit) as error:
-        absence = context.absence_after(error)
-    seconds = round(time.perf_counter() - start, 3)
-    outcome = Outcome(result=result, absence=absence, seconds=seconds, environment=environment)
-    store.write_outcome(job.cell.key, outcome)
-    if not absence:
-        store.checkpoint_path(job.cell.key).unlink(missing_ok=True)
-    if device.type == "cuda":
-        torch.cuda.empty_cache()
-
-
-def _load_code(job: Job) -> Absence | None:
-    """Before any seed or setting is applied, since importing a user's file may change them."""
-    if job.code_version not in (None, code_version(*job.code)):
-        return Absence(
-            status="failed", reason="fambench itself changed during the run. Run it again."
-        )
-    for spec in job.specs:
-        try:
-            spec.require_unchanged()
-        except Exception as error:
-            if not (job.is_group and isinstance(spec, BlockSpec)):
-                return absence_for(error)
-            job.excluded[spec.name] = absence_for(error)
-    return None
-
-
-def absence_for(error: BaseException) -> Absence:
-    if isinstance(error, NotApplicableError):
-        return Absence(status="not applicable", reason=str(error))
-    reason = describe_error(error) + where(error)
-    return Absence(status="out of memory" if is_out_of_memory(error) else "failed", reason=reason)
-
-
-def is_out_of_memory(error: BaseException) -> bool:
-    is_refusal = any(words in str(error) for words in OUT_OF_MEMORY_WORDS)
-    return isinstance(error, MemoryError | torch.OutOfMemoryError) or is_refusal

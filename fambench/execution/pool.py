@@ -1,29 +1,35 @@
 """Running jobs in worker processes, so that a crash or a hang costs one cell."""
 
 import os
-import signal
 import subprocess
 import sys
 import time
 from collections import defaultdict, deque
 from collections.abc import Iterable
-from dataclasses import replace
+from contextlib import suppress
+from math import ceil, inf
 from multiprocessing.connection import Pipe, wait
 from typing import Self
 
 import cloudpickle
+import torch
 
 from fambench.errors import StorageError
+from fambench.execution.failures import absence_for_exit, absence_for_hang
 from fambench.execution.job import Job
 from fambench.execution.progress import Progress
 from fambench.records.base import Absence
 from fambench.records.results import Outcome
 from fambench.storage.store import Store
+from fambench.timing.device import memory_bytes
 
 START_SECONDS = 120  # for importing torch from a slow disk
+SHARED_MEMORY = 0.7  # of a device, for jobs in company
 # glibc otherwise returns each large tensor's pages and faults them in again, which can take longer
 # than the work and depends on what ran before. CUDA's allocator keeps its memory in the same way.
 REUSE_MEMORY = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**30)}
+# By default only eight of a process's streams can run at once.
+MANY_STREAMS = {"CUDA_DEVICE_MAX_CONNECTIONS": "32"}
 # Adam's step asks for the GPU's stream even for weights on the CPU, which takes GPU memory.
 NO_GPUS = {"CUDA_VISIBLE_DEVICES": ""}
 
@@ -31,8 +37,9 @@ NO_GPUS = {"CUDA_VISIBLE_DEVICES": ""}
 class Worker:
     def __init__(self, device: str) -> None:
         self.device = device
-        self.job: Job | None = None
-        self.blamed: str | None = None
+        self.jobs: dict[str, Job] = {}
+        # For each job, the most that it has shared this worker with, itself included.
+        self.crowds: dict[str, int] = {}
         self.deadline = 0.0
         self.pipe, theirs = Pipe()
         lifeline, self._lifeline = os.pipe()
@@ -42,15 +49,34 @@ class Worker:
             pass_fds=handles,
             stdin=subprocess.DEVNULL,
             stdout=sys.__stderr__,  # a block's prints must not land in our JSON
-            env=REUSE_MEMORY | dict(os.environ) | (NO_GPUS if device == "cpu" else {}),
+            env=REUSE_MEMORY
+            | MANY_STREAMS
+            | dict(os.environ)
+            | (NO_GPUS if device == "cpu" else {}),
         )
         theirs.close()
         os.close(lifeline)
         self.pipe.send(sys.path)
 
-    def begin(self, job: Job, store: Store) -> None:
-        self.job, self.blamed, self.deadline = job, None, time.monotonic() + START_SECONDS
-        self.pipe.send_bytes(cloudpickle.dumps((portable(job), store, self.device)))
+    def has_room_for(self, job: Job, joining: list[Job]) -> bool:
+        together = [*self.jobs.values(), *joining, job]
+        if len(together) == 1:
+            return True
+        if len(together) > min(each.company for each in together):
+            return False
+        # Sittings hold their memory one at a time.
+        needed = sum(each.forecast().memory_bytes for each in together if not each.sittings)
+        return needed <= SHARED_MEMORY * memory_bytes(torch.device(self.device))
+
+    def begin(self, jobs: list[Job], store: Store) -> None:
+        if not self.jobs:
+            self.deadline = time.monotonic() + START_SECONDS
+        self.jobs |= {job.key: job for job in jobs}
+        self.crowds = {key: max(len(self.jobs), self.crowds.get(key, 0)) for key in self.jobs}
+        with suppress(ConnectionError):  # reading from it will tell how it died
+            self.pipe.send_bytes(
+                cloudpickle.dumps(([job.portable() for job in jobs], store, self.device))
+            )
 
     def stop(self) -> int:
         self.process.kill()
@@ -59,17 +85,13 @@ class Worker:
         return self.process.wait()
 
 
-def portable(job: Job) -> Job:
-    """Without what only the planner needs."""
-    return replace(job, forecast=None, needs={})  # type: ignore[arg-type]
-
-
 class Pool:
     """One worker for each entry of `devices`."""
 
-    def __init__(self, store: Store, devices: list[str], hang_seconds: float) -> None:
-        self.store, self.hang_seconds = store, hang_seconds
+    def __init__(self, store: Store, devices: list[str], progress: Progress) -> None:
+        self.store, self.progress = store, progress
         self.workers = [Worker(device) for device in devices]
+        self.queue: deque[Job] = deque()
         self.failed_on: defaultdict[str, set[str]] = defaultdict(set)  # devices, by cell key
 
     def __enter__(self) -> Self:
@@ -79,79 +101,97 @@ class Pool:
         for worker in self.workers:
             worker.stop()
 
-    def run(self, jobs: Iterable[Job], progress: Progress) -> None:
-        queue = deque(jobs)
-        while queue or any(worker.job for worker in self.workers):
-            for worker in list(self.workers):
-                if not worker.job and (job := self._take(queue, worker.device)):
-                    self._begin(worker, job)
-            busy = [worker for worker in self.workers if worker.job]
+    def run(self, jobs: Iterable[Job]) -> None:
+        self.queue.extend(jobs)
+        while self.queue or any(worker.jobs for worker in self.workers):
+            for worker in [worker for worker in self.workers if not worker.jobs]:
+                worker = worker if worker.process.poll() is None else self._replace(worker)
+                if taken := self._take(worker):
+                    worker.begin(taken, self.store)
+            busy = [worker for worker in self.workers if worker.jobs]
             soonest = min(worker.deadline for worker in busy)
             ready = wait([w.pipe for w in busy], max(0, min(60, soonest - time.monotonic())))
             for worker in busy:
                 if worker.pipe in ready:
-                    self._hear(worker, queue, progress)
+                    self._hear(worker)
                 elif time.monotonic() > worker.deadline:
-                    reason = f"No progress for {self.hang_seconds:g} s (hang_seconds): stopped."
-                    self._lose(worker, Absence(status="failed", reason=reason), queue, progress)
+                    self._lose(worker, absence_for_hang(_patience(worker)))
 
-    def _take(self, queue: deque[Job], device: str) -> Job | None:
-        for place, job in enumerate(queue):
-            if device not in self.failed_on[job.cell.key]:
-                del queue[place]
-                return job
-        return None
+    def _take(self, worker: Worker) -> list[Job]:
+        """No more than its share, so that every GPU has work."""
+        unfinished = len(self.queue) + sum(len(each.jobs) for each in self.workers)
+        room, taken = ceil(unfinished / len(self.workers)) - len(worker.jobs), list[Job]()
+        for job in self.queue:
+            if worker.device not in self.failed_on[job.key]:
+                if len(taken) >= room or not worker.has_room_for(job, taken):
+                    break
+                taken.append(job)
+        for job in taken:
+            self.queue.remove(job)
+        return taken
 
-    def _settle(self, job: Job, device: str, queue: deque[Job], progress: Progress) -> None:
-        """A failed cell goes to the other GPUs: a full or faulty one would fail the whole queue."""
-        outcome, tried = self.store.read_outcome(job.cell.key), self.failed_on[job.cell.key]
-        tried.add(device)
-        if outcome and outcome.failures and any(w.device not in tried for w in self.workers):
-            progress.note(f"{job.cell} failed on {device}, and will be tried on another GPU.")
-            queue.append(job)
-        else:
-            progress.finish(job.cell, outcome)
-
-    def _begin(self, worker: Worker, job: Job) -> None:
+    def _hear(self, worker: Worker) -> None:
         try:
-            worker.begin(job, self.store)
-        except ConnectionError:  # it died while idle
-            self._replace(worker).begin(job, self.store)
-
-    def _hear(self, worker: Worker, queue: deque[Job], progress: Progress) -> None:
-        assert worker.job
-        try:
-            kind, value = worker.pipe.recv()
+            key, news, value = worker.pipe.recv()
         except (EOFError, ConnectionError):
-            self._lose(worker, _absence_for_exit(worker.process.wait()), queue, progress)
+            self._lose(worker, absence_for_exit(worker.process.wait()))
             return
-        worker.deadline = time.monotonic() + self.hang_seconds
-        if kind == "stop":
+        worker.deadline = time.monotonic() + _patience(worker)
+        if news == "stop":
             raise StorageError(value)
-        if kind == "blame":
-            worker.blamed = value
-        elif kind == "lost":
-            self._lose(worker, value, queue, progress)
-        elif kind == "note":
-            progress.note(value)
-        elif kind == "done":
-            self._settle(worker.job, worker.device, queue, progress)
-            worker.job = None
-        elif value is not None:
-            progress.advance(worker.job.cell, value)
+        if news == "lost":
+            self._lose(worker, value)
+        elif news == "note":
+            self.progress.note(value)
+        elif news == "fall back":
+            self._fall_back(worker, worker.jobs.pop(key), *value)
+        elif news == "done":
+            self._settle(worker, worker.jobs.pop(key), self.store.read_outcome(key))
+            worker.begin(self._take(worker), self.store)
+        elif news == "progress" and value is not None:
+            self.progress.advance(worker.jobs[key].cell, value)
 
-    def _lose(
-        self, worker: Worker, absence: Absence, queue: deque[Job], progress: Progress
-    ) -> None:
-        job = worker.job
-        assert job
-        self._replace(worker)
-        if worker.blamed and worker.blamed not in job.excluded:
-            job.excluded[worker.blamed] = absence
-            queue.appendleft(job)
+    def _fall_back(self, worker: Worker, job: Job, reason: str | None, is_fatal: bool) -> None:
+        """It goes on alone, since code that a graph cannot hold may share state with others."""
+        crowd = worker.crowds[job.key]
+        if reason or crowd == 1:
+            job.company, job.fallback_because = 1, reason or "its graph did not fit in memory"
         else:
-            self.store.write_outcome(job.cell.key, Outcome(absence=absence))
-            self._settle(job, worker.device, queue, progress)
+            job.company = crowd // 2
+        self.queue.append(job)
+        if is_fatal:  # the others resume from their checkpoints
+            self.queue.extendleft(worker.jobs.values())
+            self._replace(worker)
+        else:
+            worker.begin(self._take(worker), self.store)
+
+    def _settle(self, worker: Worker, job: Job, outcome: Outcome | None) -> None:
+        """A failed cell goes to the other GPUs: a full or faulty one would fail the whole queue."""
+        absence, crowd = outcome and outcome.absence, worker.crowds[job.key]
+        if absence and absence.status == "out of memory" and crowd > 1 and not job.sittings:
+            job.company = crowd // 2
+            self.queue.append(job)
+            return
+        tried = self.failed_on[job.key]
+        tried.add(worker.device)
+        if outcome and outcome.failures and any(w.device not in tried for w in self.workers):
+            self.progress.note(
+                f"{job.cell} failed on {worker.device}, and will be tried on another GPU."
+            )
+            self.queue.append(job)
+        else:
+            self.progress.finish(job.cell, outcome)
+
+    def _lose(self, worker: Worker, absence: Absence) -> None:
+        """A GPU reports an error late, so in company its cause is found by halving."""
+        self._replace(worker)
+        for job in worker.jobs.values():
+            if (crowd := worker.crowds[job.key]) > 1:
+                job.company = min(job.company, crowd // 2)
+                self.queue.append(job)
+            else:
+                self.store.write_outcome(job.key, outcome := Outcome(absence=absence))
+                self._settle(worker, job, outcome)
 
     def _replace(self, worker: Worker) -> Worker:
         place = self.workers.index(worker)
@@ -160,9 +200,5 @@ class Pool:
         return self.workers[place]
 
 
-def _absence_for_exit(status: int) -> Absence:
-    if status == -signal.SIGKILL:
-        reason = "The worker was killed by SIGKILL, which the system sends when memory runs out."
-        return Absence(status="out of memory", reason=reason)
-    cause = f"signal {signal.Signals(-status).name}" if status < 0 else f"exit status {status}"
-    return Absence(status="failed", reason=f"The worker crashed with {cause}.")
+def _patience(worker: Worker) -> float:
+    return max((job.conditions.hang_seconds for job in worker.jobs.values()), default=inf)

@@ -7,8 +7,9 @@ from typing import Literal
 import torch
 
 from fambench.errors import InputError, describe_error
+from fambench.execution.attempt import default_threads
 from fambench.execution.environment import describe_environment
-from fambench.execution.job import Job, default_threads
+from fambench.execution.job import Job
 from fambench.records.results import Environment
 from fambench.records.suite import Suite
 from fambench.timing.device import resolve_device
@@ -34,13 +35,23 @@ class Resources:
     def device(self) -> str:
         return self.devices[0].partition(":")[0]
 
+    @property
+    def has_bfloat16(self) -> bool:
+        """A cluster's cards are not known yet, and most are from 2020 or later."""
+        if self.device != "cuda":
+            return False
+        return self.executor == "slurm" or torch.cuda.get_device_capability(self.devices[0]) >= (
+            8,
+            0,
+        )
+
     def worker_devices(self, jobs: list[Job]) -> list[str]:
         """For one phase's jobs: a worker for each GPU, or as many as cores and memory allow."""
         if jobs[0].runs_on == "device alone":
             return self.devices[:1]
         if jobs[0].runs_on == "device" and self.device == "cuda":
             return self.devices[: self.jobs]
-        threads = max(job.threads or 1 for job in jobs)
+        threads = max(job.conditions.threads or 1 for job in jobs)
         memory = max(job.forecast().memory_bytes for job in jobs) or 1
         fitting = int(USABLE_MEMORY * free_memory_bytes() / memory)
         wanted = self.jobs or min(usable_cores() // threads, fitting)
@@ -74,7 +85,7 @@ def find_resources(
     environments = [_environment(each, suite) for each in resolved]
     if len({each.hardware for each in environments}) > 1:
         raise InputError("--devices must be GPUs of one model, so that their results compare.")
-    if resolved[0].type == "cpu" and (suite.time.cold_cache or suite.time.cuda_graph):
+    if resolved[0].type == "cpu" and (suite.time.cold_cache or suite.time.cuda_graph is True):
         raise InputError("time.cold_cache and time.cuda_graph need a CUDA device.")
     found_no_gpu = names == ["auto"] and resolved[0].type == "cpu"
     first = environments[0]
@@ -92,4 +103,10 @@ def _environment(device: torch.device, suite: Suite) -> Environment:
             "GPU and its driver, or use --device cpu."
         ) from error
     threads, tf32 = suite.time.threads or default_threads(), on_gpu and suite.tf32
-    return here.model_copy(update={"threads": threads, "tf32": tf32, "cudnn_autotune": on_gpu})
+    return here.model_copy(
+        update={
+            "threads": threads,
+            "tf32": tf32,
+            "cudnn_autotune": on_gpu and suite.time.cudnn_autotune,
+        }
+    )

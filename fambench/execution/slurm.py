@@ -7,11 +7,13 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
+from itertools import chain
+from math import ceil
 from typing import Any
 
 from fambench.errors import InputError, describe_error
 from fambench.execution.job import Job, by_phase
-from fambench.execution.pool import Pool, portable
+from fambench.execution.pool import Pool
 from fambench.execution.progress import Progress
 from fambench.records.base import Absence
 from fambench.records.results import Outcome
@@ -21,6 +23,7 @@ from fambench.storage.store import Store
 
 MAX_ARRAY_TASKS = 1000  # Slurm's default MaxArraySize is 1001
 MAX_REQUEUES_ON_TIMEOUT = 100
+SECONDS_WORTH_A_TASK = 600
 POLL_SECONDS = (1, 30)
 # NFS can show a task's file a minute after the task has left the queue (acdirmax).
 SECONDS_BEFORE_LOST = 90
@@ -30,14 +33,15 @@ USUAL_WAITS = ("None", "Priority", "Resources", "Dependency", "BeginTime", "JobA
 
 @dataclass
 class Task:
-    job: Job
+    jobs: list[Job]
     store: Store
     device: str
-    hang_seconds: float
 
     def __call__(self) -> None:
-        with Pool(self.store, [self.device], self.hang_seconds) as pool:
-            pool.run([self.job], Progress())
+        """After a requeue, the jobs that had finished are left alone."""
+        left = [job for job in self.jobs if not self.store.read_outcome(job.key)]
+        with Pool(self.store, [self.device], Progress()) as pool:
+            pool.run(left)
 
     def checkpoint(self) -> Any:
         """submitit calls this on pre-emption or timeout. The cell resumes from its checkpoint."""
@@ -57,15 +61,24 @@ def submit(jobs: list[Job], store: Store, suite: Suite, device: str) -> dict[str
     ids = {key: job_id for key, job_id in earlier.items() if job_id in queued}
     new = [job for job in jobs if job.cell.key not in ids]
     for of_phase in by_phase(new).values():
-        for first in range(0, len(of_phase), MAX_ARRAY_TASKS):
-            chunk = of_phase[first : first + MAX_ARRAY_TASKS]
-            for job in chunk:  # an earlier failure would pass for this task's outcome
-                if (stored := store.read_outcome(job.cell.key)) and stored.absence:
-                    store.cell_path(job.cell.key).unlink()
+        bundles = bundled(of_phase, suite.slurm.parallel)
+        for first in range(0, len(bundles), MAX_ARRAY_TASKS):
+            chunk = bundles[first : first + MAX_ARRAY_TASKS]
+            for job in chain.from_iterable(chunk):  # or it would pass for this task's outcome
+                store.withdraw(job.key)
             submitted = _submit_array(chunk, store, suite, device, after=ids.values())
-            ids |= {job.cell.key: job_id for job, job_id in zip(chunk, submitted, strict=True)}
+            for bundle, job_id in zip(chunk, submitted, strict=True):
+                ids |= {job.key: job_id for job in bundle}
             write_atomically(ledger, json.dumps(ids).encode())
     return ids
+
+
+def bundled(jobs: list[Job], parallel: int) -> list[list[Job]]:
+    """Jobs that can share a GPU share a task, unless they are long enough to be worth one each."""
+    total = sum(job.forecast().seconds for job in jobs)
+    tasks = min(parallel, ceil(total / SECONDS_WORTH_A_TASK))
+    size = min(ceil(len(jobs) / max(1, tasks)), *(job.company for job in jobs))
+    return [jobs[first : first + size] for first in range(0, len(jobs), size)]
 
 
 def sbatch_options(
@@ -91,20 +104,21 @@ def _outside_any_job() -> Iterator[None]:
 
 
 def _submit_array(
-    jobs: list[Job], store: Store, suite: Suite, device: str, after: Iterable[str]
+    bundles: list[list[Job]], store: Store, suite: Suite, device: str, after: Iterable[str]
 ) -> list[str]:
     try:
         from submitit import SlurmExecutor
     except ImportError:
         raise InputError("--executor slurm needs submitit: pip install submitit.") from None
-    settings, phase, runs_on = suite.slurm, jobs[0].phase, jobs[0].runs_on
+    first = bundles[0][0]
+    settings, phase, runs_on = suite.slurm, first.phase, first.runs_on
     executor = SlurmExecutor(store.folder / "slurm", MAX_REQUEUES_ON_TIMEOUT)
     executor.update_parameters(
         job_name=f"fambench-{phase}",
         partition=settings.partition,
         account=settings.account,
         time=settings.minutes,
-        cpus_per_task=max(settings.cpus, jobs[0].threads or 1),
+        cpus_per_task=max(settings.cpus, first.conditions.threads or 1),
         gres="gpu:1" if device == "cuda" and runs_on != "cpu" else None,
         mem=settings.memory_gb and f"{round(1024 * settings.memory_gb)}M",
         array_parallelism=settings.parallel,
@@ -114,7 +128,7 @@ def _submit_array(
         ),
     )
     tasks: list[Callable[[], None]] = [
-        Task(portable(job), store, device, suite.hang_seconds) for job in jobs
+        Task([job.portable() for job in bundle], store, device) for bundle in bundles
     ]
     try:
         with _outside_any_job():

@@ -3,7 +3,6 @@
 import ctypes
 import gc
 import os
-import pickle
 import signal
 import sys
 import threading
@@ -27,6 +26,7 @@ def die_with_parent(lifeline: int) -> None:
 def main() -> None:
     pipe, lifeline = map(int, sys.argv[1:])
     die_with_parent(lifeline)
+    os.register_at_fork(after_in_child=lambda: die_with_parent(lifeline))
     # Terminals and Slurm signal every process. The parent decides, so no cell is blamed for it.
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGUSR2):
         signal.signal(number, signal.SIG_IGN)
@@ -34,21 +34,16 @@ def main() -> None:
     sys.path[:] = parent.recv()
     gc.disable()  # it would rescan torch's modules as they load, and in every later collection
     from fambench.errors import StorageError
-    from fambench.execution.job import run_job
+    from fambench.execution.turns import serve
 
     gc.freeze()
     gc.enable()
-
-    while True:
-        try:
-            job, store, device = pickle.loads(parent.recv_bytes())
-            parent.send(("progress", None))
-            run_job(job, store, device, parent.send)
-            parent.send(("done", None))
-        except StorageError as error:
-            parent.send(("stop", str(error)))
-        except (EOFError, ConnectionError):
-            return
+    try:
+        serve(parent)
+    except StorageError as error:
+        parent.send(("", "stop", str(error)))
+    except (EOFError, ConnectionError):
+        return
 
 
 if __name__ == "__main__":

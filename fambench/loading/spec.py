@@ -4,7 +4,7 @@ import inspect
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import PurePath
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 from weakref import WeakKeyDictionary
 
 from fambench.errors import InputError, shareable_text, unknown_name
@@ -13,6 +13,9 @@ from fambench.loading.fingerprint import object_version
 from fambench.loading.sources import Factory
 from fambench.loading.syntax import display_name, split_spec
 from fambench.records.keys import key_of
+
+if TYPE_CHECKING:
+    from fambench.loading.behaviour import Probe
 
 _loaded: "WeakKeyDictionary[Spec, Factory]" = WeakKeyDictionary()
 
@@ -97,10 +100,30 @@ class Spec:
         options = object_version(sorted(self.options.items()))
         return key_of(sources.name_of(self.source), code, options)
 
+    @cached_property
+    def version(self) -> str:
+        """Also covers what it is when built, since sources cannot show every edit."""
+        from fambench.loading.behaviour import behaviour_of, structure_of
+
+        if self.is_built_in:
+            return self.fingerprint
+        # A structure that differs from build to build would look like an edit during the run.
+        if (structure := structure_of(self.probes())) == structure_of(self.probes()):
+            vars(self)["structure"] = structure
+        return key_of(self.fingerprint, behaviour_of(self.probes()))
+
+    def probes(self) -> "list[Probe]":
+        """Ways to build it, each with inputs to call it on."""
+        return []
+
     def require_unchanged(self) -> None:
         """Loads the code. The cached fingerprint travels to the workers with the spec."""
+        from fambench.loading.behaviour import structure_of
+
         self.parameters()
-        if isinstance(self.source, str) and replace(self).fingerprint != self.fingerprint:
+        is_edited = isinstance(self.source, str) and replace(self).fingerprint != self.fingerprint
+        planned = vars(self).get("structure")
+        if is_edited or (planned and planned != structure_of(self.probes())):
             raise InputError(
                 f"{sources.shareable(self.source)} was edited during the run. Run it again."
             )

@@ -7,11 +7,12 @@ from functools import partial
 import torch
 
 from fambench.attention.spec import BlockSpec
-from fambench.checking.check import GENERAL_TRIALS, check_block, device_problem
+from fambench.checking.check import check_block, device_problem, general_trials
 from fambench.checking.subjects import require_fit
 from fambench.errors import NotApplicableError
 from fambench.execution.job import Context, Forecast, Job, RunsOn
 from fambench.measures.planner import MODELS, Planner, variant_of
+from fambench.records.base import Shape
 from fambench.records.checks import Checked, Trial
 from fambench.records.results import Cell
 from fambench.records.suite import PAPER_BLOCK_SHAPE
@@ -26,8 +27,15 @@ class Checking:
         return len(planner.lineup.blocks)
 
     def jobs(self, planner: Planner) -> Iterator[Job]:
-        """The general check, on awkward shapes."""
-        return (self._job(planner, block, GENERAL_TRIALS) for block in planner.lineup.blocks[1:])
+        """The general check, on awkward shapes and on any that the user names."""
+        shape = planner.suite.block_shape
+        trials = general_trials(len(shape) - 2)
+        if shape != PAPER_BLOCK_SHAPE:
+            trials += [Trial(shape=shape, training=training) for training in (False, True)]
+        return (
+            self._job(planner, block, trials)
+            for block in planner.lineup.attention or planner.lineup.blocks
+        )
 
     def needed_by(self, planner: Planner, jobs: list[Job]) -> Iterator[Job]:
         """Training is checked apart, so that a crash in backward blocks nothing else."""
@@ -57,17 +65,21 @@ def check_cell(context: Context, block: BlockSpec, trials: list[Trial]) -> Check
     return check_block(block, trials, context.progress)
 
 
-def problems_and_remarks(spec: str, cell: Cell) -> tuple[list[str], list[str]]:
+def problems_and_remarks(spec: str, cell: Cell, shape: Shape) -> tuple[list[str], list[str]]:
     """Of a general check: each distinct problem once, and what is worth knowing but no failure."""
+    block = BlockSpec.parse(spec)
     if not (checked := cell.result(Checked)):
         return [cell.absence.reason] if cell.absence else [], []
-    alike = {(re.sub(r"\d+", "", p.problem), p.fix): p for p in reversed(checked.findings)}
+    alike = {(re.sub(r"\d+", "", p.problem), p.fix): p for p in reversed(checked.problems)}
     if alike:
         return [str(problem) for problem in reversed(alike.values())], []
-    block = BlockSpec.parse(spec)
-    remarks = list(filter(None, [device_problem(block)]))
     try:
-        require_fit(block, [PAPER_BLOCK_SHAPE], False, torch.device("cpu"))
+        block.build(shape[1], spatial_dims=len(shape) - 2)
+    except NotApplicableError as error:
+        return [str(error)], []
+    remarks = list(filter(None, [device_problem(block, len(shape) - 2)]))
+    try:
+        require_fit(block, [shape], False, torch.device("cpu"))
     except (NotApplicableError, MemoryError) as error:
         remarks.append(f"{error} Runs mark it not applicable at such sizes.")
     return [], remarks

@@ -4,11 +4,13 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import TypeVar
 
-from fambench.attention.prior_input import takes_prior
+import torch
+
+from fambench.attention.prior_input import PriorByPosition, block_inputs
 from fambench.attention.spec import BlockSpec
-from fambench.backends.switch import is_plain, use_backend
-from fambench.errors import InputError, describe_error, unknown_name
-from fambench.loading.sources import shareable, where
+from fambench.backends.switch import ran_plain, use_backend
+from fambench.errors import InputError, unknown_name
+from fambench.loading.sources import shareable
 from fambench.loading.spec import Spec, shareable_options
 from fambench.networks.spec import NetworkSpec
 from fambench.records.results import Described
@@ -16,6 +18,7 @@ from fambench.records.suite import Suite
 from fambench.records.variant import BASELINE
 
 SomeSpec = TypeVar("SomeSpec", bound=Spec)
+TUNED_SAMPLE = (2, 64, 64, 64)
 
 
 @dataclass(frozen=True)
@@ -27,15 +30,20 @@ class Lineup:
 
     @classmethod
     def of(cls, suite: Suite) -> "Lineup":
-        blocks = _distinct([BlockSpec.parse(spec) for spec in [BASELINE.block, *suite.blocks]])
+        blocks = [BlockSpec.parse(spec) for spec in [BASELINE.block, *suite.blocks]]
+        # A block that replaces a network's own attention is also held against having none there.
+        emptied = [{"spec": BASELINE.block, "replace": b.replace} for b in blocks if b.replace]
+        blocks = _distinct([*blocks, *map(BlockSpec.parse, emptied)])
         networks = _distinct([NetworkSpec.parse(spec) for spec in suite.networks])
         for block in blocks[1:]:
-            if block.is_none:
-                raise InputError("'none' takes no name and no options.")
+            if block.is_none and not block.replace:
+                raise InputError("'none' takes no name, and no option but replace=.")
             block.require_known_options()
-        for network in networks:
-            _require_buildable(network)
         return cls(blocks, networks)
+
+    @property
+    def attention(self) -> list[BlockSpec]:
+        return [block for block in self.blocks if not block.is_none]
 
     def network_named(self, name: str, place: str) -> NetworkSpec | None:
         """None for a built-in that is not in this run."""
@@ -61,52 +69,50 @@ def _distinct(specs: list[SomeSpec]) -> list[SomeSpec]:
     return kept
 
 
-def _require_buildable(network: NetworkSpec) -> None:
-    if network.options or not network.is_built_in:
-        try:
-            network.build(1.0)
-        except Exception as error:
-            raise InputError(
-                f"The network {network.name} cannot be built and run on a 64x64 image: "
-                f"{describe_error(error)}{where(error)}"
-            ) from error
-
-
 def describe_network(spec: NetworkSpec) -> Described:
     return Described(
         name=spec.name,
         source=shareable(spec.source),
         options=shareable_options(spec.options),
-        standard_name=str(spec.source) if spec.is_built_in else None,
+        standard_name=str(spec.source) if spec.is_the_papers else None,
     )
 
 
 def describe_block(spec: BlockSpec, suite: Suite | None = None) -> Described:
     options, narrowed = spec.resolved_options(), spec.resolved_options(narrowed=True)
     is_tuned = suite is not None and "tuned" in (suite.backend, suite.train.backend)
-    is_standard = spec.is_built_in and options == BlockSpec("", spec.source).resolved_options()
+    is_standard = (
+        not (spec.sites or spec.replace)
+        and spec.is_built_in
+        and options == BlockSpec("", spec.source).resolved_options()
+    )
     return Described(
         name=spec.name,
         source=shareable(spec.source),
         options=options,
         narrowed_options=None if narrowed == options else narrowed,
         standard_name=str(spec.source) if is_standard else None,
+        sites=spec.sites,
+        replace=spec.replace,
         takes_prior=block_takes_prior(spec),
         stays_plain=is_tuned and not spec.is_none and not _has_tuned_form(spec),
     )
 
 
 def _has_tuned_form(spec: BlockSpec) -> bool:
+    """Whether a slow spelling is rewritten shows only when the block is called."""
     try:
-        return not is_plain(use_backend(spec.build(64), "tuned"))
+        block = spec.build(TUNED_SAMPLE[1])
+        tuned = use_backend(PriorByPosition(block), "tuned")
+        with torch.random.fork_rng([]):
+            tuned(*block_inputs(block, TUNED_SAMPLE, "cpu"))
+        return not ran_plain(tuned)
     except Exception:
         return False  # its check will say what is wrong
 
 
 def block_takes_prior(spec: BlockSpec) -> bool:
-    if isinstance(spec.factory, type):
-        return takes_prior(spec.factory)  # type: ignore[arg-type]
     try:
-        return takes_prior(spec.build(64))
+        return spec.takes_prior
     except Exception:
         return False  # its check will say what is wrong

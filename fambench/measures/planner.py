@@ -1,6 +1,7 @@
 """What a measure is, and what all of them plan with."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
 from typing import Any, NamedTuple, Protocol
@@ -8,10 +9,10 @@ from typing import Any, NamedTuple, Protocol
 import torch
 
 from fambench.attention.spec import BlockSpec
-from fambench.checking.subjects import counted_network
+from fambench.checking.subjects import counted_network, site_trials
 from fambench.data.splits import Split
-from fambench.errors import InputError, describe_error
-from fambench.execution.job import Context, Forecast, Job, RunsOn
+from fambench.errors import InputError, NotApplicableError, describe_error
+from fambench.execution.job import Conditions, Forecast, Job, RunsOn, Work
 from fambench.execution.resources import Resources
 from fambench.loading.sources import where
 from fambench.loading.spec import Spec
@@ -21,13 +22,16 @@ from fambench.records.base import Shape, shape_text
 from fambench.records.checks import Trial
 from fambench.records.counts import OpCounts
 from fambench.records.keys import code_version, key_of
-from fambench.records.results import Cell, Result
+from fambench.records.results import Cell
 from fambench.records.suite import Suite
-from fambench.records.variant import BASELINE, Variant
+from fambench.records.task import Signature
+from fambench.records.variant import BASELINE, Control, Variant
 from fambench.tasks.task import Task
 
 Needs = dict[str, list[Trial]]
 MODELS = ("attention", "networks", "checking/subjects.py")
+# These blocks' memory grows no faster than their pixels.
+KNOWN_TO_FIT = ("none", "se", "cbam", "fam")
 
 
 class Measure(Protocol):
@@ -49,6 +53,21 @@ class Planner:
     resources: Resources
     task: Task | None = None
     splits: Sequence[Split] = ()
+    # Results that are thrown away need no key that would notice every edit.
+    is_stored: bool = True
+
+    @property
+    def signature(self) -> Signature | None:
+        return self.task.signature if self.task else None
+
+    def signature_at(self, image: Shape) -> Signature | None:
+        """The task's, unless the suite asks for images of another kind."""
+        own = self.signature
+        return (
+            own
+            if own and (own.in_channels, own.spatial_dims) == (image[1], len(image) - 2)
+            else None
+        )
 
     def job(
         self,
@@ -56,25 +75,31 @@ class Planner:
         kind: str,
         *,
         decided_by: list[Any],
-        work: Callable[[Context], Result],
+        work: Work,
         forecast: Forecast | Callable[[], Forecast],
         specs: Sequence[Spec] = (),
         needs: Needs | None = None,
-        threads: int | None = 1,
         **labels: Any,
     ) -> Job:
-        """The key covers `decided_by`, and the blocks and networks that the cell runs."""
+        """The key covers `decided_by`, and the blocks and networks that the cell runs.
+
+        It does not cover `kind`, so that the same work under two names is done once.
+        """
         version, release = code_version(*measure.code), torch.__version__.partition("+")[0]
-        key = key_of(kind, decided_by, [spec.fingerprint for spec in specs], version, release)
+        key = key_of(
+            decided_by,
+            [s.version if self.is_stored else s.fingerprint for s in specs],
+            version,
+            release,
+        )
+        suite = self.suite
         return Job(
             Cell(key=key, kind=kind, **labels),
             measure.name,
             work,
             cache(forecast) if callable(forecast) else lambda: forecast,
             measure.runs_on,
-            threads,
-            self.suite.tf32,
-            self.suite.checkpoint_seconds,
+            Conditions(1, suite.tf32, False, suite.checkpoint_seconds, suite.hang_seconds),
             needs or {},
             specs=[spec for spec in specs if not spec.is_built_in],
             code=measure.code,
@@ -82,31 +107,56 @@ class Planner:
         )
 
 
+class Subject(NamedTuple):
+    """A block, or a control, as it is built into a network."""
+
+    block: BlockSpec
+    control: Control | None = None
+
+    @property
+    def variant(self) -> Variant:
+        return variant_of(self.block).but(control=self.control)
+
+
 def variant_of(block: BlockSpec) -> Variant:
-    return Variant(block=block.name)
+    return Variant(block=block.name, sites=block.sites, replace=block.replace)
 
 
 class Bare(NamedTuple):
     counts: OpCounts
     sites: list[Shape]
+    shape: Shape
+    is_pretrained: bool
 
 
 @cache
-def bare(network: NetworkSpec, image: Shape, width: float) -> Bare:
+def bare(network: NetworkSpec, image: Shape, width: float, signature: Signature | None) -> Bare:
     """The network without attention."""
+    with _explained(network, image):
+        found = counted_network(network, BlockSpec.parse(BASELINE.block), image, width, signature)
+    return Bare(
+        found.counts, list(found.sites.values()), found.shape, found.model.normalisation is not None
+    )
+
+
+@contextmanager
+def _explained(network: NetworkSpec, image: Shape) -> Iterator[None]:
     try:
-        counted = counted_network(network, BlockSpec.parse(BASELINE.block), image, width)
+        yield
+    except NotApplicableError as error:
+        raise InputError(str(error)) from error
+    except InputError:
+        raise
     except Exception as error:
         raise InputError(
             f"The network {network.name} cannot run on {shape_text(image)}: "
-            f"{describe_error(error)}{where(error)}. Give the suite shapes that it takes."
+            f"{describe_error(error)}{where(error)}. Give it a shape that it takes."
         ) from error
-    return Bare(counted.counts, list(counted.sites.values()))
 
 
 def to_check(blocks: list[BlockSpec]) -> list[BlockSpec]:
     """Built-in blocks with their default options are checked by our own tests."""
-    return [block for block in blocks if block.options or not block.is_built_in]
+    return [b for b in blocks if not b.is_none and (b.options or not b.is_built_in)]
 
 
 def needs_alone(blocks: list[BlockSpec], shape: Shape, training: bool = False) -> Needs:
@@ -118,19 +168,26 @@ def needs_inside(
     networks: list[NetworkSpec],
     image: Shape,
     width: float,
+    signature: Signature | None,
     modes: tuple[bool, ...] = (False,),
 ) -> Needs:
     """`modes` says, for each way that the blocks will run, whether it is training."""
     return {
-        block.name: [case for each in networks for case in _site_cases(each, image, width, modes)]
+        block.name: [
+            t for each in networks for t in trials_in(each, block, image, width, signature, modes)
+        ]
         for block in to_check(blocks)
     }
 
 
 @cache
-def _site_cases(
-    network: NetworkSpec, image: Shape, width: float, modes: tuple[bool, ...]
+def trials_in(
+    network: NetworkSpec,
+    block: BlockSpec,
+    image: Shape,
+    width: float,
+    signature: Signature | None,
+    modes: tuple[bool, ...] = (False,),
 ) -> list[Trial]:
-    narrowed = network.actual_width(width) < 1
-    shapes = dict.fromkeys(bare(network, image, width).sites)
-    return [Trial(shape=s, training=mode, narrowed=narrowed) for mode in modes for s in shapes]
+    with _explained(network, image):
+        return site_trials(network, block, image, width, signature, modes)

@@ -1,45 +1,51 @@
-"""The training cells of a suite."""
+"""The training cells, and the floors that they are held against."""
 
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
+from dataclasses import replace
 from functools import partial
 from itertools import product
 
-from fambench.analysis.paper import printed as paper
-from fambench.attention.spec import BlockSpec
+from fambench.analysis.differences import MIN_SEEDS, MIN_UNITS
 from fambench.checking.subjects import require_fit
 from fambench.data.splits import Split
+from fambench.errors import NotApplicableError
 from fambench.execution.job import Context, Forecast, Job, RunsOn
 from fambench.measures import forecasts
+from fambench.measures.count import Counting
 from fambench.measures.lineup import block_takes_prior
-from fambench.measures.planner import MODELS, Planner, bare, needs_inside, variant_of
-from fambench.networks.spec import NetworkSpec
+from fambench.measures.planner import (
+    KNOWN_TO_FIT,
+    MODELS,
+    Planner,
+    Subject,
+    bare,
+    needs_inside,
+    trials_in,
+)
+from fambench.measures.trained_models import (
+    TrainedNetwork,
+    as_trained,
+    trained_networks,
+    trained_subjects,
+)
 from fambench.records.base import Shape
 from fambench.records.keys import key_of
+from fambench.records.recipe import LOSSES, Recipe
 from fambench.records.suite import MAX_SEEDS
 from fambench.records.training import Floors, Trained
-from fambench.records.variant import Control
 from fambench.storage.atomic import write_atomically
 from fambench.tasks.task import Task
-from fambench.training.batches import plane_bytes
 from fambench.training.checkpoint import as_safetensors
-from fambench.training.train import Experiment, train
+from fambench.training.experiment import Experiment
+from fambench.training.losses import LossSpec
+from fambench.training.tracks import track_for
+from fambench.training.train import train
 
-
-def trained_networks(planner: Planner) -> list[NetworkSpec]:
-    lineup, names = planner.lineup, planner.suite.train.networks
-    if names is None:
-        return lineup.networks
-    named = [lineup.network_named(name, "train.networks") for name in names]
-    return [network for network in lineup.networks if network in named]
-
-
-def trained_rows(planner: Planner) -> list[tuple[BlockSpec, Control | None]]:
-    blocks = planner.lineup.blocks
-    rows: list[tuple[BlockSpec, Control | None]] = [(block, None) for block in blocks]
-    for control in dict.fromkeys(planner.suite.train.controls):
-        owners = blocks[:1] if control == "prior-input" else filter(block_takes_prior, blocks)
-        rows += [(block, control) for block in owners]
-    return rows
+SHORT_BUDGET = 0.25
+NO_PRIOR = (
+    "It takes a prior, and this data has none. Give one with --prior file.py:function, a priors "
+    "folder or a manifest's prior column."
+)
 
 
 class Training:
@@ -49,79 +55,143 @@ class Training:
     runs_on: RunsOn = "device"
 
     def cell_count(self, planner: Planner) -> int:
-        rows = len(trained_rows(planner)) * len(trained_networks(planner))
-        return rows * planner.suite.train.seeds * planner.suite.train.folds
+        settings = planner.suite.train
+        rows = len(trained_subjects(planner)) * len(trained_networks(planner))
+        budgets = len({*settings.budgets, 1}) if settings.budgets else min(settings.seeds, 2)
+        return rows * settings.seeds * settings.folds * budgets
 
     def jobs(self, planner: Planner) -> Iterator[Job]:
-        if not (task := planner.task):
+        if not (planner.task and planner.splits):
             return
-        own_recipes = {
-            network.name: recipe
-            for name, recipe in planner.suite.train.per_network.items()
-            if (network := planner.lineup.network_named(name, "train.per_network"))
-        }
-        settings = planner.suite.train.model_copy(update={"per_network": own_recipes})
-        rows = trained_rows(planner)
+        yield from Counting().of_trained_models(planner)
+        task, settings, budgets = planner.task, planner.suite.train, budgets_of(planner)
+        loss = None if settings.loss in LOSSES else LossSpec.parse(settings.loss)
+        subjects = trained_subjects(planner)
         for fold, split in enumerate(planner.splits):
-            sample = key_of(task.data.summary.key, split.test.tolist())
+            sides = (split.train, split.validation, split.test)
+            sample = key_of(task.data.summary.key, [side.tolist() for side in sides])
             work = partial(floors_cell, task=task, split=split)
-            yield planner.job(
-                self, "floors", decided_by=[sample], work=work, forecast=Forecast(0.5), fold=fold
+            floors = planner.job(
+                self, "floors", decided_by=[sample], work=work, forecast=Forecast(2), fold=fold
             )
-            for network in trained_networks(planner):
-                recipe = settings.recipe_for(network.name, len(split.train))
-                recipe = recipe.model_copy(update={"width": network.actual_width(recipe.width)})
-                for (block, control), seed in product(rows, range(settings.seeds)):
+            yield replace(floors, company=_company(planner, settings))
+            for trained in as_trained(planner, split):
+                whole = _settled(planner, trained)
+                for budget, subject, seed in product(budgets, subjects, range(settings.seeds)):
+                    recipe = whole.model_copy(update={"steps": max(1, round(budget * whole.steps))})
                     # The intervals take the folds' runs to be independent, so each has its seed.
                     drawn = seed + MAX_SEEDS * fold
-                    experiment = Experiment(network, block, recipe, task, split, drawn, control)
-                    yield _train_job(planner, experiment, sample, seed, fold)
+                    experiment = Experiment(
+                        trained.network,
+                        subject.block,
+                        recipe,
+                        task,
+                        split,
+                        drawn,
+                        subject.control,
+                        loss,
+                    )
+                    yield self._job(
+                        planner, experiment, sample, seed=seed, fold=fold, budget=budget
+                    )
 
-
-def _train_job(planner: Planner, experiment: Experiment, sample: str, seed: int, fold: int) -> Job:
-    network, block, recipe = experiment.network, experiment.block, experiment.recipe
-    shape, device = (recipe.batch, 1, *experiment.task.data.summary.size), planner.resources.device
-    is_known_to_fit = block.source in paper.BLOCKS  # linear in their pixels
-
-    def forecast() -> Forecast:
-        counts = bare(network, shape, recipe.width).counts
-        return forecasts.training(
-            counts, recipe, not block.is_none, device, plane_bytes(experiment.task.data)
+    def _job(self, planner: Planner, experiment: Experiment, sample: str, **labels: float) -> Job:
+        network, block, recipe, task = (
+            experiment.network,
+            experiment.block,
+            experiment.recipe,
+            experiment.task,
         )
+        shape, device = (
+            (recipe.batch, task.signature.in_channels, *experiment.patch),
+            planner.resources.device,
+        )
+        model = (shape, recipe.width, task.signature)
+        lacks_prior = block_takes_prior(block) and not task.signature.has_prior
+        trials = [] if block.source in KNOWN_TO_FIT else trials_in(network, block, *model)
 
-    return planner.job(
-        Training(),
-        "train",
-        decided_by=[
-            sample,
-            experiment.control,
-            experiment.seed,
-            recipe,
-            device,
-            planner.suite.tf32,
-        ],
-        work=partial(
-            train_cell,
-            experiment=experiment,
-            site_shapes=[] if is_known_to_fit else bare(network, shape, recipe.width).sites,
-            keep_pictures=seed == fold == 0,
-            keep_weights=planner.suite.train.save_weights,
-        ),
-        forecast=forecast,
-        specs=[network, block],
-        needs=needs_inside([block], [network], shape, recipe.width, (True, False)),
-        threads=recipe.threads,
-        network=network.name,
-        variant=variant_of(block).but(control=experiment.control),
-        shape=shape,
-        recipe=recipe,
-        seed=seed,
-        fold=fold,
-    )
+        def forecast() -> Forecast:
+            if lacks_prior:
+                return Forecast(0)
+            return forecasts.training(
+                bare(network, *model).counts, recipe, not block.is_none, device
+            )
+
+        # A loss is keyed by its code, and not by where its file lies.
+        shown = (
+            recipe.model_copy(update={"loss": experiment.own_loss.name})
+            if experiment.own_loss
+            else recipe
+        )
+        job = planner.job(
+            self,
+            "train",
+            decided_by=[
+                sample,
+                experiment.control,
+                experiment.seed,
+                shown,
+                device,
+                planner.suite.tf32,
+            ],
+            work=refuse_without_prior
+            if lacks_prior
+            else partial(
+                train_cell,
+                experiment=replace(experiment, recipe=shown),
+                site_shapes=[trial.shape for trial in trials],
+                keep_pictures=(labels["seed"], labels["fold"], labels["budget"]) == (0, 0, 1),
+                keep_weights=planner.suite.train.save_weights,
+            ),
+            forecast=forecast,
+            specs=[network, block, *filter(None, [experiment.own_loss])],
+            needs=needs_inside([block], [network], *model, (True, False)),
+            network=network.name,
+            variant=Subject(block, experiment.control).variant,
+            shape=(*shape[:2], *bare(network, *model).shape[2:]),
+            recipe=shown,
+            **labels,
+        )
+        conditions = replace(job.conditions, threads=recipe.threads)
+        return replace(job, conditions=conditions, company=_company(planner, recipe))
+
+
+def budgets_of(planner: Planner) -> list[float]:
+    """The full one comes first. A run that can give verdicts must see whether a gain fades."""
+    settings, task = planner.suite.train, planner.task
+    assert task
+    if settings.budgets is not None:
+        return sorted({1, *settings.budgets}, reverse=True)
+    units = {unit for split in planner.splits for unit in task.data.patient[split.test].tolist()}
+    gives_verdicts = settings.seeds >= MIN_SEEDS and len(units) >= MIN_UNITS
+    return [1, SHORT_BUDGET] if gives_verdicts else [1]
+
+
+def _settled(planner: Planner, trained: TrainedNetwork) -> Recipe:
+    """With nothing left at "auto". It is alike for all of a network's variants and budgets."""
+    recipe, resources = trained.recipe, planner.resources
+    found: dict[str, object] = {"cuda_graph": recipe.cuda_graph and resources.device == "cuda"}
+    if recipe.precision == "auto":
+        found["precision"] = "bfloat16" if resources.has_bfloat16 else "float32"
+    if recipe.compile == "auto":
+        shape = (recipe.batch, *trained.shape[1:])
+        found["compile"] = resources.device == "cuda" and forecasts.compiling_pays(
+            bare(trained.network, shape, recipe.width, planner.signature).counts, recipe
+        )
+    return recipe.model_copy(update=found)
+
+
+def _company(planner: Planner, recipe: Recipe) -> int:
+    can_share = planner.resources.device == "cuda" and recipe.cuda_graph
+    return planner.suite.train.runs_per_gpu if can_share else 1
 
 
 def floors_cell(_context: Context, task: Task, split: Split) -> Floors:
     return task.floors(split)
+
+
+def refuse_without_prior(_context: Context) -> Trained:
+    raise NotApplicableError(NO_PRIOR)
 
 
 def train_cell(
@@ -130,15 +200,23 @@ def train_cell(
     site_shapes: list[Shape],
     keep_pictures: bool,
     keep_weights: bool,
-) -> Trained:
-    if site_shapes:
-        require_fit(
-            experiment.block, site_shapes, True, context.device, experiment.recipe.width < 1
-        )
-    finished = train(experiment, context.device, context)
+) -> Generator[None, None, Trained]:
+    recipe, job = experiment.recipe, context.job
+    require_fit(
+        experiment.block,
+        site_shapes,
+        True,
+        context.device,
+        experiment.network.is_narrowed(recipe.width),
+    )
+    if job.fallback_because:
+        eager = recipe.model_copy(update={"cuda_graph": False, "compile": False})
+        experiment = replace(experiment, recipe=eager)
+    finished = yield from train(experiment, track_for(context.device), context)
     if keep_pictures and finished.arrays:
         context.store.write_arrays(context.key, finished.arrays)
     if keep_weights:
         weights = as_safetensors(finished.model.state_dict())
         write_atomically(context.store.weights_path(context.key), weights)
-    return finished.record
+    how = {"eager_because": job.fallback_because, "shared_device": job.company > 1}
+    return finished.record.model_copy(update=how)

@@ -4,11 +4,12 @@ from functools import partial
 from typing import Any, ClassVar
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from fambench.attention.vetting import require_registered_layers
 from fambench.errors import InputError, NotApplicableError, describe_error
 from fambench.loading import sources
+from fambench.loading.behaviour import Probe
 from fambench.loading.network_names import BUILT_IN_NETWORKS, PAPER_NETWORKS
 from fambench.loading.spec import Spec
 from fambench.loading.syntax import alternatives, options_text
@@ -65,6 +66,19 @@ class NetworkSpec(Spec):
         if type(value) is not int or value < 1:
             raise InputError(f"min_channels must be a whole number above 0, not {value!r}.")
         return value
+
+    def probes(self) -> list[Probe]:
+        """As its factory returns it, on an image of its own size."""
+
+        def probe() -> tuple[nn.Module, list[Tensor]]:
+            from fambench.networks.build import UserBackbone, build_network  # these need specs
+
+            model = build_network(self)
+            backbone = model.backbone
+            size = next(iter(backbone.probed_sizes)) if isinstance(backbone, UserBackbone) else ()
+            return model, [torch.rand(2, backbone.input_channels, *size)]
+
+        return [probe]
 
     def actual_width(self, width: float) -> float:
         """The width that `build` really gives when asked for `width`."""

@@ -1,27 +1,37 @@
 """How lung CT is scored."""
 
+from collections.abc import Sequence
+
 from fambench.records.overlap import DSC, ERRORS_BY_UNIT, POOLED_METRICS
 from fambench.records.scores import Metric, Share
 from fambench.records.task import Scoring
 
-LUNG_SCORING = Scoring(
-    metrics=[
-        DSC,
-        Metric(name="dsc_lesion_slices", title="DSC", detail="per slice, lesion-free left out"),
-        Metric(
-            name="dsc_all_slices_empty_is_1", title="DSC", detail="per slice, empty on empty is 1"
-        ),
-        *POOLED_METRICS,
-        ERRORS_BY_UNIT,
-    ],
-    floors={
-        "nothing": "Predict nothing",
-        "whole lung": "The whole lung",
-        "threshold": "Lung above a grey level fitted on training data",
-        "prior": "The shape prior alone",
-    },
-    pass_mark="whole lung",
-)
+
+def lung_scoring(has_patients: bool, surface: Sequence[Metric] = ()) -> Scoring:
+    """Format 1 had no surface metrics, and scored at the training size."""
+    return Scoring(
+        metrics=[
+            DSC,
+            *surface,
+            Metric(name="dsc_lesion_slices", title="DSC", detail="per slice, lesion-free left out"),
+            Metric(
+                name="dsc_all_slices_empty_is_1",
+                title="DSC",
+                detail="per slice, empty on empty is 1",
+            ),
+            *POOLED_METRICS,
+            ERRORS_BY_UNIT,
+        ],
+        floors={
+            "nothing": "Predict nothing",
+            "whole lung": "The whole lung",
+            "threshold": "Lung above a grey level fitted on training data",
+            "prior": "The shape prior alone",
+        },
+        pass_marks=["whole lung"],
+        unit="patient" if has_patients else None,
+        is_at_own_size=bool(surface),
+    )
 
 
 def slice_shares(

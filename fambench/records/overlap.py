@@ -7,16 +7,27 @@ from fambench.records.scores import Metric, Share
 
 _ERRORS: dict[str, Any] = {"higher_is_better": False, "is_share": False, "margin": 0}
 DSC = Metric(name="dsc", title="DSC")
+SURFACE_TOLERANCE = 2
 POOLED_METRICS = [
     Metric(name="dsc_pooled", title="DSC", detail="pooled"),
     Metric(name="iou", title="IoU", detail="pooled"),
     Metric(name="sensitivity", title="Sensitivity", detail="pooled"),
     Metric(name="precision", title="Precision", detail="pooled"),
-    Metric(name="fn", title="FN", detail="pixels a slice", **_ERRORS),
-    Metric(name="fp", title="FP", detail="pixels a slice", **_ERRORS),
-    Metric(name="fn_fp", title="FN + FP", detail="pixels a slice", **_ERRORS),
+    Metric(name="fn", title="FN", detail="pixels a sample", **_ERRORS),
+    Metric(name="fp", title="FP", detail="pixels a sample", **_ERRORS),
+    Metric(name="fn_fp", title="FN + FP", detail="pixels a sample", **_ERRORS),
 ]
 ERRORS_BY_UNIT = Metric(name="fn_fp_by_patient", title="FN + FP", detail="by patient", **_ERRORS)
+
+
+def surface_metrics(unit: str) -> list[Metric]:
+    """`unit` is that of the distances: mm or pixels."""
+    return [
+        Metric(name="hd95", title="HD95", detail=unit, **_ERRORS),
+        Metric(
+            name="surface_dice", title="Surface Dice", detail=f"within {SURFACE_TOLERANCE} {unit}"
+        ),
+    ]
 
 
 class Confusion(NamedTuple):

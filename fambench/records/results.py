@@ -8,10 +8,11 @@ from fambench.records.base import Absence, Record, Shape, plural, shape_text
 from fambench.records.checks import Checked
 from fambench.records.counts import Counted
 from fambench.records.data import DataSummary, SplitSummary
+from fambench.records.recipe import Recipe
 from fambench.records.suite import Suite
 from fambench.records.task import Scoring
 from fambench.records.timing import Ceilings, SiteTimings, TimingGroup, Workload
-from fambench.records.training import Floors, Recipe, Trained
+from fambench.records.training import Floors, Trained
 from fambench.records.variant import Variant
 
 FORMAT_VERSION = 2
@@ -81,6 +82,8 @@ class Cell(Record):
     recipe: Recipe | None = None
     seed: int | None = None
     fold: int | None = None
+    # The share of the suite's steps for which it trains.
+    budget: float = 1
     outcome: Outcome | None = None
 
     @property
@@ -104,8 +107,10 @@ class Cell(Record):
             self.variant and str(self.variant),
             shape and shape_text(shape),
             work and f"{work.precision} {work.mode}",
+            work and work.cuda_graph and "as a graph",
             self.seed is not None and f"seed {self.seed}",
             self.fold is not None and f"fold {self.fold}",
+            self.budget != 1 and f"at {self.budget:g} of the steps",
         ]
         return " ".join(part for part in parts if isinstance(part, str))
 
@@ -120,13 +125,19 @@ class Described(Record):
     narrowed_options: dict[str, Any] | None = None
     # Set for a built-in with its default options: only those stand beside the paper's figures.
     standard_name: str | None = None
+    sites: str | None = None
+    replace: str | None = None
     takes_prior: bool = False
     # Set in a tuned run, for a block that uses no primitive with a tuned form.
     stays_plain: bool = False
 
     @property
+    def is_baseline(self) -> bool:
+        return self.source == "none"
+
+    @property
     def variant(self) -> Variant:
-        return Variant(block=self.name)
+        return Variant(block=self.name, sites=self.sites, replace=self.replace)
 
 
 class Results(Record):

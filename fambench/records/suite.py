@@ -1,47 +1,30 @@
 """The schema of a suite: what to count, time and train."""
 
-import re
 from itertools import product
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field
+from pydantic import Field
 
-from fambench.records.base import Backend, Precision, Record, Shape, Size
-from fambench.records.data import MAX_SIDE, Reading
-from fambench.records.timing import Mode
-from fambench.records.training import Recipe
+from fambench.records.base import Backend, Precision, Record, Shape
+from fambench.records.data import Reading
+from fambench.records.recipe import Recipe
+from fambench.records.sides import MAX_BATCH, MAX_CHANNELS, ImageSize, MapShape
+from fambench.records.timing import MAX_PROCESSES, Mode
 from fambench.records.variant import Control
 
-MAX_CHANNELS, MAX_BATCH, MAX_SEEDS = 16_384, 1024, 1000
+MAX_SEEDS = 1000
 Part = Literal["check", "count", "time", "train"]
 
 
-def _sides(*limits: int) -> BeforeValidator:
-    example = "x".join(["1", "16", "652", "752"][-len(limits) :])
-
-    def parse(value: Any) -> tuple[int, ...]:
-        parts = re.split(r"\s*[x×,]\s*", value.strip().lower()) if isinstance(value, str) else value
-        if not isinstance(parts, list | tuple) or len(parts) != len(limits):
-            raise ValueError(f"give {len(limits)} sizes, such as {example}")
-        for part, limit in zip(parts, limits, strict=True):
-            if limit == 1 and str(part) != "1":
-                raise ValueError("a network takes an image with one channel, such as 1x1x672x752")
-            if not str(part).isdecimal() or not 1 <= int(part) <= limit:
-                raise ValueError(f"{part!r} must be a whole number from 1 to the limit of {limit}")
-        return tuple(map(int, parts))
-
-    return BeforeValidator(parse)
-
-
-BlockShape = Annotated[Shape, _sides(MAX_BATCH, MAX_CHANNELS, MAX_SIDE, MAX_SIDE)]
-ImageShape = Annotated[Shape, _sides(MAX_BATCH, 1, MAX_SIDE, MAX_SIDE)]
-ImageSize = Annotated[Size, _sides(MAX_SIDE, MAX_SIDE)]
 Width = Annotated[float, Field(gt=0, le=8)]
 PAPER_BLOCK_SHAPE, PAPER_IMAGE_SHAPE = (1, 16, 652, 752), (1, 1, 672, 752)
 
 
 class DataSettings(Reading):
     path: str | None = None
+    test_path: str | None = None
+    # A function that makes the prior from an image, as "file.py:function".
+    prior: str | None = None
     required: bool = False
 
     @property
@@ -50,7 +33,7 @@ class DataSettings(Reading):
 
 
 class CountSettings(Record):
-    network_shape: ImageShape = PAPER_IMAGE_SHAPE
+    network_shape: MapShape = PAPER_IMAGE_SHAPE
     network_width: Width = 1.0
     blocks_alone: bool = True
     peers: bool = True
@@ -72,25 +55,35 @@ class Sweep(Record):
 
 class Sampling(Record):
     seconds: float = Field(default=2.0, gt=0, le=3600)
+    processes: int = Field(default=4, ge=1, le=MAX_PROCESSES)
     threads: int | None = Field(default=None, ge=1, le=256)
     cold_cache: bool = False
-    cuda_graph: bool = False
+    cudnn_autotune: bool = True
 
 
 class TimeSettings(Sampling):
     # The first of each is the one that the tables lead with.
     precisions: list[Precision] = Field(default=["float32"], min_length=1)
     modes: list[Mode] = Field(default=["inference"], min_length=1)
+    cuda_graph: Literal["both"] | bool = False
     sweep: Sweep = Sweep()
-    network_shape: ImageShape = PAPER_IMAGE_SHAPE
+    network_shape: MapShape = PAPER_IMAGE_SHAPE
     network_width: Width = 1.0
     network_modes: list[Mode] = ["inference"]
-    cpu_network_shape: ImageShape | None = None
+    cpu_network_shape: MapShape | None = None
     cpu_network_width: Width | None = None
     blocks_alone: bool = True
     ceilings: bool = True
     sites: bool = True
     tuned: bool = True
+    # The networks as they are trained: at batch 1, and at a batch for images a second.
+    trained: bool = True
+    throughput_batch: int | None = Field(default=None, ge=1, le=MAX_BATCH)
+
+    @property
+    def graphs(self) -> list[bool]:
+        """Whether a graph is replayed, for each way of launching that is timed."""
+        return [False, True] if self.cuda_graph == "both" else [bool(self.cuda_graph)]
 
     @property
     def sampling(self) -> Sampling:
@@ -104,15 +97,21 @@ class NetworkRecipe(Record):
 
 
 class TrainSettings(Recipe):
-    size: ImageSize = (64, 64)
+    # None leaves the size to the data.
+    size: ImageSize | None = None
     epochs: int | None = Field(default=None, ge=1, le=10_000)
     seeds: int = Field(default=1, ge=1, le=MAX_SEEDS)
-    split: Literal["patient", "slice"] = "patient"
+    split: Literal["auto", "patient", "slice"] = "auto"
     folds: int = Field(default=1, ge=1, le=100)
     test_share: float = Field(default=0.2, gt=0, lt=1)
     networks: list[str] | None = None
     per_network: dict[str, NetworkRecipe] = {}
     controls: list[Control] = []
+    # Shares of the steps. None is a quarter and all of them in a run that can give verdicts.
+    budgets: list[Annotated[float, Field(gt=0, le=1)]] | None = None
+    # What a run should roughly take, which sets the steps for data other than lung CT.
+    run_seconds: float = Field(default=100, gt=0)
+    runs_per_gpu: int = Field(default=32, ge=1, le=256)
     save_weights: bool = False
 
     def recipe_for(self, network: str, training_slices: int) -> Recipe:
@@ -140,7 +139,7 @@ class Suite(Record):
     blocks: list[Any] = Field(min_length=1)
     networks: list[Any]
     only: list[Part] = Field(default=["count", "time", "train"], min_length=1)
-    block_shape: BlockShape = PAPER_BLOCK_SHAPE
+    block_shape: MapShape = PAPER_BLOCK_SHAPE
     backend: Backend = "plain"
     tf32: bool = False
     hang_seconds: float = Field(default=900, gt=0)

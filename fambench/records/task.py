@@ -24,8 +24,11 @@ class Scoring(Record):
     metrics: list[Metric]
     # Ways to score without a network, by name, with their descriptions.
     floors: dict[str, str]
-    # The floor that a network must beat to count as trained.
-    pass_mark: str
+    # The floors that a network must beat to count as trained.
+    pass_marks: list[str]
+    # What the headline is a mean over, and differences are paired by. None if it is pooled.
+    unit: Literal["patient", "image"] | None
+    is_at_own_size: bool = True
 
     @property
     def headline(self) -> Metric:

@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 from functools import cache
-from math import comb
-from statistics import median, quantiles
-from typing import Literal
+from itertools import accumulate, pairwise
+from math import comb, exp, log, sqrt
+from statistics import fmean, median, quantiles, stdev
+from typing import Any, Literal
 
 from fambench.errors import unknown_name
 from fambench.records.base import Absence, Backend, Precision, Record, Shape
@@ -16,6 +17,11 @@ DRIFT_LIMIT = WAIT_LIMIT = 0.10
 # then count operators instead of work, and can be tight and tenfold wrong.
 STARVED_SHARE = 1.0
 MIN_ROUNDS = 6  # the fewest for which a median has a 95% interval
+# Other processes using more than this share of the machine's cores crowd its caches and memory.
+LOAD_LIMIT = 0.15
+# Student's t at 97.5%, for 1 to 9 degrees of freedom.
+STUDENT = (12.706, 4.303, 3.182, 2.776, 2.571, 2.447, 2.365, 2.306, 2.262)
+MAX_PROCESSES = len(STUDENT) + 1
 Mode = Literal["inference", "forward+backward"]
 
 # These are timed beside the blocks, whose names may not start with "(". Programs read the minimal
@@ -31,11 +37,11 @@ class Interval(Record):
 
 
 class Ratio(Interval):
-    is_starved: bool = False
+    is_withheld: bool = False
 
     @property
     def verdict(self) -> Literal["faster", "slower", "same", "unresolved"]:
-        if self.is_starved:
+        if self.is_withheld:
             return "unresolved"
         if self.low >= 1 - SAME_MARGIN and self.high <= 1 + SAME_MARGIN:
             return "same"
@@ -68,6 +74,45 @@ class Timings(Record):
     cuda_graph: bool = False
     # The share of the sampling for which our threads were ready but had no core. Linux only.
     waited_share: float | None = None
+    # The share of the machine's cores that other processes used meanwhile.
+    load_share: float | None = None
+    gpu_was_shared: bool = False
+    # How many of the rounds each process took, if there were several.
+    process_rounds: list[int] = []
+
+    @classmethod
+    def of_processes(cls, parts: Sequence["Timings"]) -> "Timings":
+        """Only the variants that all of them timed."""
+        names = [name for name in parts[0].wall_ms if all(name in part.wall_ms for part in parts)]
+
+        def joined(tables: list[Any]) -> dict[str, list[float]]:
+            return {name: [ms for table in tables for ms in table[name]] for name in names}
+
+        def mean(shares: list[float | None]) -> float | None:
+            return None if None in shares else round(fmean(share or 0 for share in shares), 3)
+
+        return parts[0].model_copy(
+            update={
+                "wall_ms": joined([part.wall_ms for part in parts]),
+                "event_ms": parts[0].event_ms and joined([part.event_ms for part in parts]),
+                "waited_share": mean([part.waited_share for part in parts]),
+                "load_share": mean([part.load_share for part in parts]),
+                "gpu_was_shared": any(part.gpu_was_shared for part in parts),
+                "process_rounds": [len(next(iter(part.wall_ms.values()))) for part in parts],
+            }
+        )
+
+    def interval(self, values: Sequence[float], is_positive: bool = True) -> Interval:
+        """Of a value for each round. It covers the noise within processes, and between them."""
+        within, count = median_interval(values), len(self.process_rounds)
+        if count < 2:
+            return within
+        scaled, unscaled = (log, exp) if is_positive else (float, float)
+        ends = [0, *accumulate(self.process_rounds)]
+        medians = [scaled(median(values[first:last])) for first, last in pairwise(ends)]
+        centre, reach = fmean(medians), STUDENT[count - 2] * stdev(medians) / sqrt(count)
+        low, high = unscaled(centre - reach), unscaled(centre + reach)
+        return Interval(value=within.value, low=min(low, within.low), high=max(high, within.high))
 
     def samples(self, name: TimedCall) -> list[float]:
         if str(name) not in self.wall_ms:
@@ -87,12 +132,12 @@ class Timings(Record):
 
     def ratio(self, name: TimedCall, baseline: TimedCall) -> Ratio:
         pairs = zip(self.samples(name), self.samples(baseline), strict=True)
-        found = median_interval([a / b for a, b in pairs])
-        return Ratio(**found.model_dump(), is_starved=self.is_starved)
+        found = self.interval([a / b for a, b in pairs])
+        return Ratio(**found.model_dump(), is_withheld=self.is_starved or self.gpu_was_shared)
 
     def added_ms(self, name: TimedCall, baseline: TimedCall) -> Interval:
         pairs = zip(self.samples(name), self.samples(baseline), strict=True)
-        return median_interval([a - b for a, b in pairs])
+        return self.interval([a - b for a, b in pairs], is_positive=False)
 
     @property
     def drift(self) -> float:
@@ -107,7 +152,8 @@ class Timings(Record):
 
     @property
     def was_busy(self) -> bool:
-        return (self.waited_share or 0) > WAIT_LIMIT
+        is_loaded = self.device == "cpu" and (self.load_share or 0) > LOAD_LIMIT
+        return (self.waited_share or 0) > WAIT_LIMIT or is_loaded or self.gpu_was_shared
 
     @property
     def is_starved(self) -> bool:
@@ -119,6 +165,7 @@ class Workload(Record):
     precision: Precision = "float32"
     mode: Mode = "inference"
     backend: Backend = "plain"
+    cuda_graph: bool = False
 
 
 class TimingGroup(Record):
@@ -127,13 +174,23 @@ class TimingGroup(Record):
     kind: Literal["timing"] = "timing"
     workload: Workload
     width: float | None = None
+    # Where the network pads the workload's shape.
+    padded_shape: Shape | None = None
     variants: list[Variant]
     # These three are keyed by each variant's text.
     timings: Timings | None
     peak_bytes: dict[str, int] = {}
     absences: dict[str, Absence] = {}
-    # The shape priors of one batch, on the CPU, given lung masks.
+    # Making the priors of one batch, on the CPU; None where the task does not say how.
     prior_ms: float | None = None
+
+    @classmethod
+    def of_processes(cls, parts: Sequence["TimingGroup"]) -> "TimingGroup":
+        """The first holds what is measured once, such as peak memory."""
+        timed = [part.timings for part in parts if part.timings]
+        timings = Timings.of_processes(timed) if len(timed) == len(parts) else None
+        absences = {name: why for part in parts for name, why in part.absences.items()}
+        return parts[0].model_copy(update={"timings": timings, "absences": absences})
 
     def has(self, *names: TimedCall) -> bool:
         return self.timings is not None and all(str(n) in self.timings.wall_ms for n in names)
@@ -145,10 +202,19 @@ class SiteTimings(Record):
     kind: Literal["sites"] = "sites"
     site_shapes: dict[str, list[Shape]]
     groups: list[TimingGroup]
-    prior_ms: float
+    prior_ms: float | None
+
+    @classmethod
+    def of_processes(cls, parts: Sequence["SiteTimings"]) -> "SiteTimings":
+        by_shape = zip(*(part.groups for part in parts), strict=True)
+        return parts[0].model_copy(update={"groups": list(map(TimingGroup.of_processes, by_shape))})
 
 
 class Ceilings(Record):
     kind: Literal["ceilings"] = "ceilings"
     bytes_per_second: float
     flops_per_second: float
+
+    @classmethod
+    def best(cls, parts: Sequence["Ceilings"]) -> "Ceilings":
+        return max(parts, key=lambda part: part.bytes_per_second)

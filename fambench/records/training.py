@@ -1,28 +1,10 @@
-"""How a network is trained, and what came of it."""
+"""What came of training a network."""
 
 from typing import Literal
 
-from pydantic import Field
-
-from fambench.records.base import Backend, Record
+from fambench.records.base import Record, Size
+from fambench.records.recipe import Recipe
 from fambench.records.scores import Scores
-
-
-class Recipe(Record):
-    """Everything that decides a training run but the data, the block and the seed."""
-
-    # "paper": a constant rate. "steady": see docs/method.md.
-    recipe: Literal["steady", "paper"] = "steady"
-    width: float = Field(default=0.125, gt=0, le=8)
-    steps: int = Field(default=200, ge=1, le=10_000_000)
-    batch: int = Field(default=4, ge=1, le=1024)
-    learning_rate: float = Field(default=0.003, gt=0)
-    prior_resize: Literal["area", "bilinear"] = "area"
-    precision: Literal["float32", "bfloat16"] = "float32"
-    backend: Backend = "plain"
-    channels_last: bool = True
-    cuda_graph: bool = False
-    threads: int = Field(default=1, ge=1, le=256)
 
 
 class Floors(Record):
@@ -35,7 +17,7 @@ class Floors(Record):
 class SiteState(Record):
     """One site of a trained network, over the test slices."""
 
-    size: tuple[int, int]
+    size: Size
     # Of its gate's hidden layer: no unit ever fires, so the gate is a constant.
     gate_is_dead: bool | None = None
     # Among slices whose full-size prior is not empty.
@@ -54,3 +36,10 @@ class Trained(Record):
     seconds: float
     scores: Scores | None
     sites: dict[str, SiteState] = {}
+    # The headline metric on a given validation set, by the step at which it was measured.
+    validation: dict[int, float] = {}
+    # On a GPU: why it was not replayed as a graph, and why the same run could end otherwise.
+    eager_because: str | None = None
+    unrepeatable_because: str | None = None
+    # If other runs could share its device, its seconds say nothing of it.
+    shared_device: bool = False

@@ -25,3 +25,4 @@ class Variant(Record):
 
 
 BASELINE = Variant(block="none")
+PRIOR_INPUT = Variant(block="none", control="prior-input")

@@ -4,16 +4,22 @@ from collections.abc import Iterable
 
 from fambench.analysis.findings import Findings
 from fambench.analysis.latency import was_busy
-from fambench.analysis.leaderboard import Leaderboard
-from fambench.records.base import plural, shape_text
+from fambench.records.base import Shape, plural, shape_text
 from fambench.records.counts import Counted
+from fambench.records.recipe import LOSSES
 from fambench.records.results import Cell
-from fambench.records.timing import TimingGroup
+from fambench.records.timing import TimingGroup, Workload
+from fambench.report.wording import listed
 
 BUSY = (
-    "Other work competed for the cores, so times and their ratios may be far off: measure again on "
-    "an idle machine, with --retime for a run."
+    "Other work ran on the machine meanwhile, so times may be far off. Measure them again on an "
+    "idle one, with --retime."
 )
+TASK_NAMES = {
+    "lung-ct": "lesion segmentation in lung CT",
+    "segmentation": "segmentation",
+    "classification": "classification",
+}
 
 
 def width_text(widths: Iterable[float | None]) -> str:
@@ -23,10 +29,39 @@ def width_text(widths: Iterable[float | None]) -> str:
     return f"width {known[0]:g}" + (f" to {known[-1]:g}" if len(known) > 1 else "")
 
 
+def _scale(widths: Iterable[float | None], shapes: Iterable[Shape]) -> str:
+    """Networks may pad one image to different shapes."""
+    return f"{width_text(widths)}, {' or '.join(map(shape_text, sorted(set(shapes))))}"
+
+
+def scale_of_counts(cells: Iterable[Cell | None]) -> str:
+    counted = [found for cell in cells if cell and (found := cell.result(Counted))]
+    return (
+        _scale((each.width for each in counted), (each.shape for each in counted))
+        if counted
+        else ""
+    )
+
+
 def count_scale(findings: Findings) -> str:
-    counted = filter(None, (cell.result(Counted) for cell in findings.network_counts.values()))
-    widths = width_text(each.width for each in counted)
-    return f"{widths}, {shape_text(findings.suite.count.network_shape)}"
+    return scale_of_counts(findings.network_counts.values())
+
+
+def scale_of_times(cells: Iterable[Cell | None]) -> str:
+    groups = [found for cell in cells if cell and (found := cell.result(TimingGroup))]
+    shapes = (group.padded_shape or group.workload.shape for group in groups)
+    return _scale((group.width for group in groups), shapes) if groups else ""
+
+
+def network_time_scale(findings: Findings) -> str:
+    scale = scale_of_times(findings.network_timings.values())
+    return scale and f"{scale}, {findings.timing_environment.device.upper()}"
+
+
+def workload_text(findings: Findings, work: Workload) -> str:
+    on_gpu = findings.timing_environment.device == "cuda"
+    launching = ["as a CUDA graph" if work.cuda_graph else "eager"] if on_gpu else []
+    return ", ".join([work.precision, *launching])
 
 
 def timing_setup(findings: Findings, *cells: Cell | None) -> str:
@@ -34,83 +69,99 @@ def timing_setup(findings: Findings, *cells: Cell | None) -> str:
     cell = next(iter(cells), None)
     if not (cell and cell.workload):
         return ""
-    work, settings = cell.workload, findings.suite.time
-    options = {"cold L2": settings.cold_cache, "CUDA graph replay": settings.cuda_graph}
-    environment = findings.environment_of(cell)
-    options["TF32"] = environment.tf32
-    chosen = [name for name, is_on in options.items() if is_on]
-    hardware = " and ".join(findings.hardware_of(filter(None, cells)))
+    work, hardware = cell.workload, findings.hardware_of(cells)
+    options = {
+        "cold L2": findings.suite.time.cold_cache,
+        "TF32": findings.environment_of(cell).tf32,
+    }
     if was_busy(cells):
         hardware += " (busy with other work, so these may be far off)"
-    return ", ".join([work.mode, work.precision, work.backend, *chosen, hardware])
-
-
-def network_time_scale(findings: Findings) -> str:
-    cells = list(findings.network_timings.values())
-    if not (cells and cells[0].workload):
-        return ""
-    groups = filter(None, (cell.result(TimingGroup) for cell in cells))
-    shape, device = shape_text(cells[0].workload.shape), findings.timing_environment.device
-    return f"{width_text(group.width for group in groups)}, {shape}, {device.upper()}"
+    chosen = [name for name, is_on in options.items() if is_on]
+    return ", ".join(
+        [work.mode, workload_text(findings, work), f"{work.backend} backend", *chosen, hardware]
+    )
 
 
 def train_scale(findings: Findings) -> str:
-    if not findings.data:
+    rows = list(findings.trained.values())
+    if not (findings.data and rows):
         return ""
-    widths = width_text(row.recipe.width for row in findings.trained.values())
-    return f"{findings.data_label}, {widths}, {shape_text(findings.data.size)}"
+    size = shape_text(rows[0].recipe.patch or findings.data.size)
+    size = f"patches of {size}" if rows[0].recipe.patch else size
+    return f"{findings.data_label}, {width_text(row.recipe.width for row in rows)}, {size}"
+
+
+def score_title(findings: Findings) -> str:
+    return findings.metric.title if findings.results.scoring else "Score"
 
 
 def score_detail(findings: Findings) -> str:
-    if not findings.data:
+    scoring, data = findings.results.scoring, findings.data
+    if not (scoring and data and findings.trained):
         return ""
-    return f"{findings.score_kind}; {train_scale(findings)}; {findings.data.lung_masks} lung masks"
+    parts = [findings.score_kind]
+    if data.task != "classification":
+        parts.append(
+            "at the labels' own size" if scoring.is_at_own_size else "at the training size"
+        )
+    return ", ".join(
+        map(str, [*parts, f"{data.lung_masks} lung masks"] if data.lung_masks else parts)
+    )
 
 
 def split_text(findings: Findings) -> str:
     splits, data = findings.results.splits, findings.data
-    if not data:
+    if not (data and splits):
         return ""
-    how = f"{len(splits)} folds" if len(splits) > 1 else "one held-out set"
-    if splits[0].by == "patient":
-        return f"Split by patient into {how}."
-    why = "" if data.patients else ", because the data has no patient ids"
+    first, how = splits[0], f"{len(splits)} folds" if splits[1:] else "a training and a test set"
+    if first.by == "given":
+        text = "The data's own split was kept."
+        if removed := first.removed_from_training:
+            text += (
+                f" {plural(removed, 'sample')} of a held-out patient or picture were taken out of "
+                "training."
+            )
+        return text
+    if first.by != "slice":
+        return f"The data was split by {first.by} into {how}."
+    why = "" if data.patients else ", because it has no patient ids"
     return (
-        f"Split by slice into {how}{why}. Neighbouring slices can fall on both sides, which "
-        "raises every score."
+        f"The data was split by slice into {how}{why}. Neighbouring slices can fall on both sides, "
+        "which raises every score."
     )
+
+
+def steps_text(findings: Findings) -> str:
+    steps = sorted({row.recipe.steps for row in findings.trained.values()})
+    return f"{steps[0]:,} to {steps[-1]:,} steps" if steps[1:] else plural(steps[0], "step")
 
 
 def scale_sentence(findings: Findings) -> str:
     sentences = []
-    if findings.block_timing or findings.network_timings:
+    if findings.data and findings.trained:
+        seeds, task = plural(findings.suite.train.seeds, "seed"), TASK_NAMES[findings.data.task]
+        task = f"3-D {task}" if findings.data.dims == 3 else task
+        sentences.append(f"The task is {task}.")
+        sentences.append(
+            f"Trained on {train_scale(findings)}, for {steps_text(findings)} with {seeds}."
+        )
+        sentences.append(split_text(findings))
+    if any(cell.workload for cell in findings.results.cells):
         sentences.append(f"Timed on {findings.timing_hardware}.")
     if findings.timed_while_busy:
         sentences.append(BUSY)
-    if findings.data:
-        seeds = findings.suite.train.seeds
-        sentences.append(f"Trained on {train_scale(findings)}, with {plural(seeds, 'seed')}.")
-        sentences.append(f"Lung masks are {findings.data.lung_masks}. {split_text(findings)}")
     if plain := [block.name for block in findings.blocks.values() if block.stays_plain]:
-        sentences.append(f"These have no tuned form, and ran plain: {', '.join(plain)}.")
+        sentences.append(
+            f"The tuned backend has nothing for {listed(plain)}, which ran as written."
+        )
     cells = findings.results.cells
     if waiting := sum(cell.outcome is None for cell in cells):
         sentences.append(f"Partial: {waiting} of {len(cells)} cells are not measured yet.")
-    return " ".join(sentences) or "Counts only."
+    return " ".join(sentences) or "This run only counted operations."
 
 
-def answer_sentence(findings: Findings, board: Leaderboard) -> str | None:
-    if not findings.data or not board.entries:
-        return None
-    phrases = {
-        "better": "Better than no attention",
-        "worse": "Worse than no attention",
-        "same": "Within 1 point of no attention",
-        "unresolved": "Not distinguishable from no attention",
-    }
-    groups: dict[str, list[str]] = {}
-    for entry in board.entries:
-        phrase = phrases.get(entry.gain.verdict) or f"No verdict ({entry.gain.reason})"
-        groups.setdefault(phrase, []).append(str(entry.block))
-    found = " ".join(f"{phrase}: {', '.join(blocks)}." for phrase, blocks in groups.items())
-    return f"{findings.metric.title}, at this run's scale. {found}"
+def loss_text(findings: Findings) -> str:
+    loss = findings.suite.train.loss
+    if loss in LOSSES and findings.data and findings.data.task == "classification":
+        return "cross-entropy"
+    return {"dice+cross-entropy": "Dice plus cross-entropy", "dice": "Dice"}.get(loss, loss)

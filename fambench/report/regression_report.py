@@ -10,7 +10,7 @@ from fambench.report import values as v
 from fambench.report.document import Column, Document, Section, Table, Value
 from fambench.report.formats.markdown import markdown
 
-OPT_IN = {"time": "time", "peak_bytes": "memory", "dsc": "DSC"}
+OPT_IN = {"time": "time", "peak_bytes": "memory", "dsc": "the score"}
 
 
 def gate_sentence(checks: list[Comparison]) -> str:
@@ -18,9 +18,14 @@ def gate_sentence(checks: list[Comparison]) -> str:
     counts = ", ".join(f"{tally[status]} {status}" for status in get_args(Status) if tally[status])
     outcome = "Failed" if any(check.fails for check in checks) else "Passed"
     hint = " To follow a block across changed options, give it one name= in both runs."
-    looked_at = {check.quantity.partition(" ")[0] for check in checks}
+    looked_at = {check.quantity.partition(" ")[0].replace("accuracy", "dsc") for check in checks}
     skipped = ", ".join(name for quantity, name in OPT_IN.items() if quantity not in looked_at)
     sentence = f"{outcome}: {counts}."
+    if tally["disturbed"]:
+        sentence += (
+            f" Other work on the machine kept {tally['disturbed']} of the times from being decided."
+            " Measure both runs again on an idle one."
+        )
     if skipped:
         sentence += f" Not compared: {skipped}; each needs its tolerance."
     return sentence + hint if tally["missing"] and tally["new"] else sentence

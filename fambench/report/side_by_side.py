@@ -12,8 +12,7 @@ from fambench.records.results import Results
 from fambench.records.variant import BASELINE, Variant
 from fambench.report import labels
 from fambench.report import values as v
-from fambench.report.document import ABSENT, Column, Document, Section, Table, Value
-from fambench.report.sections.answer import BLOCK, NETWORK
+from fambench.report.document import ABSENT, BLOCK, NETWORK, Column, Document, Section, Table, Value
 from fambench.report.style import looks_for
 
 
@@ -45,7 +44,9 @@ class Entry(NamedTuple):
 
     def gain(self, show: Callable[..., Value]) -> Value:
         is_compared = self.block != BASELINE and self.findings.row(self.network, self.block)
-        return show(self.findings.gain(self.block, self.network)) if is_compared else ABSENT
+        return (
+            show(self.findings.gains.overall(self.block, self.network)) if is_compared else ABSENT
+        )
 
 
 Figure = tuple[str, Callable[[Findings], str], Callable[[Entry], Value]]
@@ -67,7 +68,7 @@ TIMES: list[Figure] = [
     ("Ratio to none", labels.network_time_scale, lambda e: v.ratio(e.latency().ratio())),
 ]
 SCORES: list[Figure] = [
-    ("Score (%)", labels.score_detail, Entry.score),
+    ("Score (%)", lambda f: f"{labels.score_title(f)}; {labels.score_detail(f)}", Entry.score),
     ("Gain (points)", labels.train_scale, lambda e: e.gain(v.gain)),
     ("Verdict", lambda f: "", lambda e: e.gain(v.verdict)),
 ]

@@ -3,16 +3,22 @@
 from collections.abc import Iterable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from math import ceil
 
 from matplotlib import rc_context
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 from matplotlib.typing import LineStyleType
+
+from fambench.records.variant import Variant
 
 # Okabe and Ito's colours, then some of Paul Tol's. No twenty colours stay apart for everyone, so
 # blocks past the palette repeat it with another line and marker.
 PALETTE = ["#56B4E9", "#CC79A7", "#E69F00", "#332288", "#999933", "#882255", "#44AA99"]
 FIXED = {"none": "#555555", "se": "#0072B2", "cbam": "#009E73", "fam": "#D55E00"}
 LINES: list[LineStyleType] = ["-", "--", ":", "-."]
+WIDTH = 9.0
+LEGEND_ROW_HEIGHT = 0.2
 MARKERS = "osD^vP"
 SETTINGS = {
     "text.parse_math": False,  # names are text, whatever dollar signs they hold
@@ -32,6 +38,9 @@ class Look:
     marker: str = "o"
 
 
+Looks = dict[str, Look]
+
+
 def looks_for(names: Iterable[str]) -> dict[str, Look]:
     names = list(dict.fromkeys(names))
     looks = {name: Look(FIXED[name]) for name in names if name in FIXED}
@@ -47,3 +56,22 @@ def styled() -> AbstractContextManager[None]:
 
 def new_figure(width: float, height: float) -> Figure:
     return Figure((width, height), layout="constrained")
+
+
+def add_legend(figure: Figure, variants: list[Variant], looks: Looks, with_lines: bool) -> None:
+    names = list(map(str, variants))
+    handles = [
+        Line2D(
+            [],
+            [],
+            color=k.colour,
+            linestyle=k.line if with_lines else "",
+            marker="" if with_lines else k.marker,
+        )
+        for k in map(looks.__getitem__, names)
+    ]
+    columns = max(1, min(len(names), 110 // (max(map(len, names)) + 9)))
+    figure.set_figheight(figure.get_figheight() + LEGEND_ROW_HEIGHT * ceil(len(names) / columns))
+    legend = figure.legend(handles, ["x"] * len(names), loc="outside lower center", ncols=columns)
+    for text, name in zip(legend.get_texts(), names, strict=True):
+        text.set_text(name)  # set afterwards, since a label that starts with "_" is dropped

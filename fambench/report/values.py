@@ -8,6 +8,7 @@ from fambench.records.base import Absence
 from fambench.records.timing import Interval, Ratio
 from fambench.records.variant import Variant
 from fambench.report.document import ABSENT, Value
+from fambench.report.wording import verdict_reason
 
 
 def text(words: object) -> Value:
@@ -46,6 +47,20 @@ def significant(value: float, sign: str = "") -> str:
     return f"{value:{sign},.{min(digits, 6)}f}"
 
 
+def share_text(share: float) -> str:
+    if 0 < abs(share) < 1e-4:
+        return "under 0.01%"
+    digits = 0 if abs(share) >= 0.1 or not share else 1 if abs(share) >= 0.01 else 2
+    return f"{share:.{digits}%}"
+
+
+def mean_and_sd(mean: float | None, sd: float | None) -> Value:
+    """Shares, as percentages."""
+    if mean is None:
+        return ABSENT
+    return Value(f"{100 * mean:.2f}" if sd is None else f"{100 * mean:.2f} ± {100 * sd:.2f}", mean)
+
+
 def measured(value: float | None, scale: float = 1, sign: str = "") -> Value:
     return ABSENT if value is None else Value(significant(value * scale, sign), value)
 
@@ -75,5 +90,5 @@ def gain(found: Difference) -> Value:
 
 
 def verdict(found: Difference) -> Value:
-    words = f"{found.verdict}: {found.reason}" if found.reason else found.verdict
-    return Value(words, tone=found.verdict)
+    reason = verdict_reason(found)
+    return Value(f"{found.verdict}: {reason}" if reason else found.verdict, tone=found.verdict)

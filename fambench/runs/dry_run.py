@@ -4,8 +4,24 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from fambench.execution.progress import duration_text
+from fambench.records.base import shape_text
 from fambench.runs.plan import PlannedRun
 from fambench.storage.store import Store
+
+
+def _training_plan(run: PlannedRun) -> Iterator[str]:
+    """What was chosen for each network, by the suite's keys that would change it."""
+    cells = {cell.network: cell for cell in run.plan.of_kind("train") if cell.budget == 1}
+    for network, cell in cells.items():
+        assert cell.recipe and cell.shape
+        recipe, size = cell.recipe, shape_text(cell.recipe.patch or cell.shape[2:])
+        yield (
+            f"plan   {network}: train.{'patch' if recipe.patch else 'size'} = {size}, batch = "
+            f"{recipe.batch}, "
+            f"width = {recipe.width:g}, steps = {recipe.steps}, learning_rate = "
+            f"{recipe.learning_rate:g}, "
+            f"recipe = {recipe.recipe}, precision = {recipe.precision}"
+        )
 
 
 def describe_plan(run: PlannedRun, store: Store) -> Iterator[str]:
@@ -13,6 +29,7 @@ def describe_plan(run: PlannedRun, store: Store) -> Iterator[str]:
     pending = run.pending(store, damaged.append)
     costs = {job.cell.key: job.forecast() for job in pending}
     yield from damaged
+    yield from _training_plan(run)
     for job in run.jobs:
         cost = costs.get(job.cell.key)
         yield (

@@ -1,26 +1,29 @@
 """Running the cells that a folder does not hold yet."""
 
+from collections import deque
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
 
 from fambench.execution import slurm
-from fambench.execution.job import Job, by_phase, run_job
+from fambench.execution.job import Job, by_phase
 from fambench.execution.pool import Pool
 from fambench.execution.progress import Progress
 from fambench.execution.resources import Resources
+from fambench.execution.sittings import FreshProcesses
+from fambench.execution.turns import turns_of
 from fambench.records.base import Absence
 from fambench.records.checks import Checked, Trial
 from fambench.records.results import Outcome, Results
-from fambench.records.suite import Suite
 from fambench.runs.plan import PlannedRun, plan_run
+from fambench.runs.suite import Request
 from fambench.storage.store import Store
 
 
-def measure_once(suite: Suite, resources: Resources, progress: Progress) -> Results:
+def measure_once(request: Request, resources: Resources, progress: Progress) -> Results:
     """A run whose store is thrown away, for the commands that need no folder."""
-    planned = plan_run(suite, resources, "", progress)
+    planned = plan_run(request, resources, None, progress)
     with TemporaryDirectory() as scratch:
         execute(planned, store := Store(Path(scratch)), progress)
         return store.filled(planned.plan)
@@ -38,7 +41,7 @@ def execute(run: PlannedRun, store: Store, progress: Progress, wait: bool = True
         return
     if resources.executor == "inline":
         for job in pending:
-            run_job(job, store, resources.devices[0], lambda _: None)
+            deque(turns_of(job, store, "cpu", lambda *_: None, FreshProcesses()), maxlen=0)
         return
     if "compiled" in (suite.backend, suite.train.backend):
         progress.note("Compiling can take a minute for each cell, which the time left omits.")
@@ -47,9 +50,8 @@ def execute(run: PlannedRun, store: Store, progress: Progress, wait: bool = True
     def run_here(jobs: list[Job]) -> None:
         """Each phase has workers of its own, so nothing else is alive while one is timing."""
         for own in by_phase(jobs).values():
-            with Pool(store, resources.worker_devices(own), suite.hang_seconds) as pool:
-                # Longest first, so that no worker is left alone with a long cell at the end.
-                pool.run(sorted(own, key=lambda job: -job.forecast().seconds), progress)
+            with Pool(store, resources.worker_devices(own), progress) as pool:
+                pool.run(sorted(own, key=_longest_first))
 
     run_here([job for job in pending if job.phase == "check"])
     pending = _without_blocked(pending, _blockers(run.jobs, store), store, progress)
@@ -62,8 +64,13 @@ def execute(run: PlannedRun, store: Store, progress: Progress, wait: bool = True
         slurm.wait_for(pending, ids, store, progress)
 
 
+def _longest_first(job: Job) -> tuple[str, float]:
+    """So that no worker is left alone with a long cell. A subject's sittings stay together."""
+    return job.sittings.subject if job.sittings else "", -job.forecast().seconds
+
+
 def _blockers(jobs: list[Job], store: Store) -> dict[tuple[str, Trial], Absence]:
-    """Why a block may not run a case: a finding of its check, or the check's own crash."""
+    """Why a block may not run a case: a problem in its check, or the check's own crash."""
     blockers: dict[tuple[str, Trial], Absence] = {}
     for job in jobs:
         outcome = store.read_outcome(job.cell.key) if job.phase == "check" else None
@@ -72,11 +79,11 @@ def _blockers(jobs: list[Job], store: Store) -> dict[tuple[str, Trial], Absence]
             if outcome.absence:
                 blockers |= {(block, case): outcome.absence for case in cases}
             elif isinstance(outcome.result, Checked):
-                for finding in outcome.result.findings:
+                for problem in outcome.result.problems:
                     absence = Absence(
-                        status="failed", reason=f"The block failed its check. {finding}"
+                        status="failed", reason=f"The block failed its check. {problem}"
                     )
-                    blockers[block, finding.case] = absence
+                    blockers[block, problem.trial] = absence
     return blockers
 
 

@@ -17,7 +17,7 @@ from fambench.errors import InputError
 from fambench.records.keys import UNSEALED, key_of, source_version
 from fambench.records.results import FORMAT_VERSION, Outcome, Results
 from fambench.storage.atomic import PARTIAL_SUFFIX, write_atomically
-from fambench.storage.migrations import migrated_outcome, migrated_results
+from fambench.storage.migrations import migrated_arrays, migrated_outcome, migrated_results
 
 MAX_RESULTS_BYTES = 2**30
 ABANDONED_AFTER_SECONDS = 3600
@@ -45,11 +45,18 @@ class Store:
         return self.folder / "arrays" / f"{key}.npz"
 
     def write_outcome(self, key: str, outcome: Outcome) -> None:
-        if (earlier := self.read_outcome(key)) and earlier.result:  # being measured again
-            self.put_aside(self.cell_path(key))
+        self._keep_result(key)
         body = outcome.model_dump(mode="json")
         stored = {"format_version": FORMAT_VERSION, "checksum": key_of(key, body), "outcome": body}
         write_atomically(self.cell_path(key), json.dumps(stored).encode())
+
+    def withdraw(self, key: str) -> None:
+        self._keep_result(key)
+        self.cell_path(key).unlink(missing_ok=True)
+
+    def _keep_result(self, key: str) -> None:
+        if (earlier := self.read_outcome(key)) and earlier.result:  # being measured again
+            self.put_aside(self.cell_path(key))
 
     def put_aside(self, path: Path) -> None:
         write_atomically(self._history_path(path), path.read_bytes())
@@ -108,7 +115,7 @@ class Store:
         """Pictures are a bonus: a report is built without those that are gone or damaged."""
         try:
             with np.load(self.arrays_path(key)) as arrays:
-                return dict(arrays)
+                return migrated_arrays(dict(arrays))
         except (OSError, ValueError, BadZipFile, EOFError):
             return None
 

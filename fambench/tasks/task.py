@@ -15,22 +15,57 @@ from fambench.records.training import Floors
 
 class Batch(NamedTuple):
     image: Tensor
-    prior: Tensor
+    prior: Tensor | None
+    # Labels as N x 1 x sides, or each image's class.
     target: Tensor
+
+
+class Ranges(NamedTuple):
+    """How far augmentation may change a sample of this task, either way."""
+
+    degrees: float
+    zoom: float
+    # As a share of the patch.
+    shift: float
+    # Counted from the last side, which runs from left to right.
+    flipped_sides: int
+    gamma: float
+    gain: float
+    offset: float
+    # The share of samples that are turned and zoomed, which blurs them.
+    resampled: float = 1
 
 
 class Task(Protocol):
     data: PreparedData
-    signature: Signature
-    scoring: Scoring
 
-    def loss(self, logits: Tensor, batch: Batch) -> Tensor: ...
+    @property
+    def signature(self) -> Signature: ...
 
-    def head_bias(self, train: np.ndarray) -> float:
-        """The logits that predict the base rate."""
+    @property
+    def scoring(self) -> Scoring: ...
 
-    def predict(self, logits: Tensor) -> np.ndarray: ...
+    @property
+    def ranges(self) -> Ranges: ...
 
-    def score(self, samples: np.ndarray, predictions: Iterable[np.ndarray]) -> Scores: ...
+    def loss(self, name: str, logits: Tensor, target: Tensor) -> Tensor:
+        """`name` is one of the built-in losses."""
+
+    def wanted(self, target: Tensor) -> Tensor:
+        """The target as a user's loss gets it."""
+
+    def codes_of(self, labels: np.ndarray) -> np.ndarray:
+        """Labels as a right prediction would hold them."""
+
+    def head_bias(self, train: np.ndarray) -> list[float]:
+        """The logits that predict the base rates."""
+
+    def predict(self, logits: Tensor, sample: int | None = None) -> np.ndarray:
+        """From one sample's logits; at that sample's own size, if it is named."""
+
+    def score(
+        self, samples: np.ndarray, predictions: Iterable[np.ndarray], is_brief: bool = False
+    ) -> Scores:
+        """`is_brief` leaves out what is slow and is not the headline."""
 
     def floors(self, split: Split) -> Floors: ...

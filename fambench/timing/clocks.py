@@ -1,21 +1,11 @@
 """Taking one sample, on a CPU or a GPU."""
 
 from collections.abc import Callable
-from pathlib import Path
 from time import perf_counter_ns
 
 import torch
 
 Call = Callable[[], object]
-
-
-def seconds_waited() -> float | None:
-    """How long this process's threads have queued for a core: the second field of schedstat."""
-    try:
-        threads = [path.read_text() for path in Path("/proc/self/task").glob("*/schedstat")]
-    except OSError:  # a thread ended meanwhile
-        return None
-    return sum(int(text.split()[1]) for text in threads) / 1e9 if threads else None
 
 
 class CpuClock:

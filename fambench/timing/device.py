@@ -31,7 +31,7 @@ def memory_bytes(device: torch.device) -> int:
     return total_memory_bytes()
 
 
-def apply_settings(threads: int, tf32: bool) -> None:
+def apply_settings(threads: int, tf32: bool, cudnn_autotune: bool = False) -> None:
     """For fambench's own processes; a caller's is never changed.
 
     Torch's default runs float32 convolutions as TF32, and a user's file may ask for even less on
@@ -44,4 +44,5 @@ def apply_settings(threads: int, tf32: bool) -> None:
         newer.fp32_precision = "none"
     torch.set_float32_matmul_precision("highest")
     backends.cudnn.allow_tf32 = backends.cuda.matmul.allow_tf32 = tf32
-    backends.cudnn.benchmark = True
+    # Autotuning picks kernels by their times, so two runs would round differently.
+    backends.cudnn.benchmark, backends.cudnn.deterministic = cudnn_autotune, not cudnn_autotune

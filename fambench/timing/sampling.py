@@ -10,8 +10,9 @@ import torch
 from fambench.backends.cuda.graphs import as_graph
 from fambench.errors import InputError
 from fambench.records.timing import MIN_ROUNDS, Timings
-from fambench.timing.clocks import Call, CpuClock, CudaClock, seconds_waited
+from fambench.timing.clocks import Call, CpuClock, CudaClock
 from fambench.timing.device import resolve_device
+from fambench.timing.disturbance import Disturbance
 
 WARM_UP_ROUNDS, WARM_UP_SHARE = 2, 0.1
 AIMED_ROUNDS = 400
@@ -26,6 +27,7 @@ def time_calls(
     *,
     cold_cache: bool = False,
     cuda_graph: bool = False,
+    least_rounds: int = MIN_ROUNDS,
     after_round: Callable[[], None] = lambda: None,
 ) -> Timings:
     """Time several calls against each other, in interleaved rounds.
@@ -39,7 +41,8 @@ def time_calls(
         device: Where their work runs. A GPU is synchronized around each sample.
         cold_cache: Whether to flush a GPU's L2 cache before each sample.
         cuda_graph: Whether to time the replay of each call's CUDA graph.
-        after_round: Called after each round.
+        least_rounds: int = MIN_ROUNDS,
+    after_round: Called after each round.
 
     Returns:
         The samples, with `median_ms(name)` and `ratio(name, baseline)`.
@@ -64,10 +67,13 @@ def time_calls(
         after_round()
         return samples
 
-    one_round(1)  # may compile or allocate for a long time, which is not charged to the budget
-    waited_before = seconds_waited()
-    start, warm_rounds, round_ms = perf_counter(), 1, math.inf
-    while warm_rounds < WARM_UP_ROUNDS or perf_counter() < start + WARM_UP_SHARE * seconds:
+    # This may compile or allocate for a long time, which is not charged to the budget.
+    round_ms = sum(wall for wall, _ in one_round(1).values())
+    disturbance = Disturbance(device)
+    start, warm_rounds = perf_counter(), 1
+    # A short sitting has had its first round already, when its calls were built.
+    least_warm = WARM_UP_ROUNDS if least_rounds >= MIN_ROUNDS else 1
+    while warm_rounds < least_warm or perf_counter() < start + WARM_UP_SHARE * seconds:
         round_ms = min(round_ms, sum(wall for wall, _ in one_round(1).values()))
         warm_rounds += 1
     # Several calls in one GPU sample would overlap, and measure throughput instead of latency.
@@ -88,18 +94,14 @@ def time_calls(
     orders = balanced_orders(list(calls))
     rounds: list[dict[str, tuple[float, float | None]]] = []
     next_look = MIN_ROUNDS_TO_STOP_EARLY
-    while len(rounds) < MIN_ROUNDS or len(rounds) % 2 or perf_counter() < start + seconds:
+    while len(rounds) < least_rounds or len(rounds) % 2 or perf_counter() < start + seconds:
         rounds.append(one_round(repeats))
         # Looking at doubling intervals keeps early stopping from narrowing the intervals by luck.
         if len(rounds) == next_look:
             next_look *= 2
             if _is_tight(collected()):
                 break
-    timings, waited = collected(), seconds_waited()
-    if waited is None or waited_before is None:
-        return timings
-    share = round(max(0, waited - waited_before) / (perf_counter() - start), 3)
-    return timings.model_copy(update={"waited_share": share})
+    return collected().model_copy(update=disturbance.found())
 
 
 def _is_tight(timings: Timings) -> bool:

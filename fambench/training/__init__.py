@@ -1,1 +1,1 @@
-"""The training loop, its sampler, its checkpoints and its scores."""
+"""Training one network: its batches, its steps, its checkpoints and its test."""

@@ -1,87 +1,117 @@
-"""Testing a trained network, and keeping the arrays that its pictures need."""
+"""Testing a trained network on whole samples."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, field, replace
+from math import prod
 
 import numpy as np
 import torch
-import torch.nn.functional as F
-from torch import Tensor
+from torch import Tensor, nn
 
-from fambench.networks.sites import SegmentationNetwork
 from fambench.records.scores import Scores
-from fambench.records.training import SiteState
-from fambench.tasks.task import Task
+from fambench.tasks.task import Batch
 from fambench.training.batches import Batches
 from fambench.training.probes import SiteProbe
+from fambench.training.stepper import Stepper, mixed_precision
+from fambench.training.windows import moved
 
-PICTURED_SLICES = 4
-MAX_PICTURED_MAP_SIDE = 128
+CHUNK_PIXELS, MOST_IN_A_CHUNK = 2**17, 128
+WINDOW_OVERLAP = 0.25
+RECALIBRATION_BATCHES = 24
 
 
-@dataclass(frozen=True)
-class Evaluation:
-    scores: Scores
-    is_finite: bool
-    is_constant: bool
-    sites: dict[str, SiteState]
-    arrays: dict[str, np.ndarray]
+@dataclass
+class Tester:
+    stepper: Stepper
+    after_batch: Callable[[], None]
+    probes: dict[str, SiteProbe] = field(default_factory=dict)
+    is_finite: bool = True
+    # The lowest and the highest of each prediction.
+    seen: set[int] = field(default_factory=set)
 
-    @property
-    def outcome(self) -> Literal["trained", "diverged", "collapsed"]:
-        if not self.is_finite:
-            return "diverged"
-        return "collapsed" if self.is_constant else "trained"
+    def score(self, samples: np.ndarray, is_brief: bool = False) -> Scores:
+        task, model = self.stepper.experiment.task, self.stepper.model
+
+        def predictions() -> Iterator[np.ndarray]:
+            for sample, logits in zip(samples.tolist(), self._all_logits(samples), strict=True):
+                predicted = task.predict(logits, sample)
+                self.seen.update((int(predicted.min()), int(predicted.max())))
+                yield predicted
+
+        model.eval()
+        try:
+            return task.score(samples, predictions(), is_brief)
+        finally:
+            model.train()
+
+    @torch.no_grad()
+    def logits(self, batch: Batch) -> Tensor:
+        stepper, batch = self.stepper, moved(batch, self.stepper.device)
+        with mixed_precision(stepper.recipe, stepper.device):
+            logits = stepper.model(batch.image, batch.prior).float()
+        self.is_finite &= bool(logits.isfinite().all())
+        for probe in self.probes.values():
+            probe.after_batch(batch, stepper.model.pad)
+        self.after_batch()
+        return logits
+
+    def _all_logits(self, samples: np.ndarray) -> Iterator[Tensor]:
+        windows, patch = self.stepper.windows, self.stepper.experiment.patch
+        chunk = max(1, min(MOST_IN_A_CHUNK, CHUNK_PIXELS // prod(patch)))
+        if windows.is_uniform and patch == windows.data.summary.size:
+            for first in range(0, len(samples), chunk):
+                yield from self.logits(windows.whole(samples[first : first + chunk]))
+        else:
+            for sample in samples[:, None]:
+                yield self._by_sliding(windows.whole(sample), chunk)
+
+    def _by_sliding(self, whole: Batch, chunk: int) -> Tensor:
+        """In windows of the training patch, so that a block pools over as much as it learned to."""
+        from monai.inferers import sliding_window_inference  # takes seconds to import
+
+        image, prior, target = whole
+        parts = [image, *([] if prior is None else [prior]), target.float()]
+
+        def of_windows(stacked: Tensor) -> Tensor:
+            own = [
+                part.contiguous() for part in stacked.split([part.shape[1] for part in parts], 1)
+            ]
+            return self.logits(Batch(own[0], None if prior is None else own[1], own[-1]))
+
+        patch, device = self.stepper.experiment.patch, self.stepper.device
+        logits = sliding_window_inference(
+            torch.cat(parts, 1),
+            patch,
+            chunk,
+            of_windows,
+            WINDOW_OVERLAP,
+            "gaussian",
+            sw_device=device,
+            device="cpu",
+        )
+        assert isinstance(logits, Tensor)
+        return logits[0]
 
 
 @torch.no_grad()
-def evaluate(
-    model: SegmentationNetwork,
-    task: Task,
-    batches: Batches,
-    test: np.ndarray,
-    after_batch: Callable[[], None],
-) -> Evaluation:
+def recalibrate(stepper: Stepper) -> None:
+    """BatchNorm's running statistics lag in a short run, and saw dropout and augmentation."""
+    model, experiment = stepper.model, stepper.experiment
+    norms = [m for m in model.modules() if isinstance(m, nn.modules.batchnorm._BatchNorm)]
+    norms = [norm for norm in norms if norm.training]  # a user may have frozen the others
+    if not norms:
+        return
+    plain = experiment.recipe.model_copy(update={"augment": (), "steps": RECALIBRATION_BATCHES})
+    batches = Batches(replace(experiment, recipe=plain), stepper.windows, stepper.device)
     model.eval()
-    probes = {name: SiteProbe(site) for name, site in model.sites().items() if site.block}
-    finite, labels = [], set[int]()
-
-    def predictions() -> Iterator[np.ndarray]:
-        for batch in batches.in_chunks(test):
-            logits = model(batch.image, batch.prior)
-            finite.append(bool(logits.isfinite().all()))
-            for probe in probes.values():
-                probe.after_batch(batch.prior, model.pad(batch.target))
-            after_batch()
-            predicted = task.predict(logits)
-            labels.update((predicted.min(), predicted.max()))
-            yield from predicted
-
-    scores = task.score(test, predictions())
-    sites = {name: probe.state() for name, probe in probes.items()}
-
-    # Evenly spaced among the slices with a lesion, whatever their scores.
-    with_lesion = test[task.data.positive[test]]
-    places = np.unique(np.linspace(0, len(with_lesion) - 1, PICTURED_SLICES + 2)[1:-1].astype(int))
-    image, prior, lesion = batches[batches.at_home(with_lesion[places])]
-    arrays = {
-        "image": _array((255 * image).round().byte()),
-        "lesion": _array(lesion > 0),
-        "predicted": _array(model(image, prior) > 0),
-    }
-    for number, probe in enumerate(probes.values(), 1):
-        if probe.last_map is not None:
-            arrays[f"map/{number}"] = _pictured_map(probe.last_map, model.pad(image), image)
-    return Evaluation(scores, all(finite), len(labels) == 1, sites, arrays)
-
-
-def _pictured_map(maps: Tensor, padded: Tensor, image: Tensor) -> np.ndarray:
-    """The first slice's map, without the padding."""
-    cropped = F.interpolate(maps[:1], padded.shape[2:])[..., : image.shape[2], : image.shape[3]]
-    step = -(-max(image.shape[2:]) // MAX_PICTURED_MAP_SIDE)
-    return _array(cropped[..., ::step, ::step])[0]
-
-
-def _array(maps: Tensor) -> np.ndarray:
-    return maps[:, 0].cpu().numpy()
+    momenta = [norm.momentum for norm in norms]
+    for norm in norms:
+        norm.reset_running_stats()
+        norm.momentum = None  # a plain average
+        norm.train()
+    for step, counter in enumerate(torch.arange(plain.steps, device=stepper.device)[:, None]):
+        batches.stage(step)
+        with mixed_precision(stepper.recipe, stepper.device):
+            model(*batches.at(counter)[:2])
+    for norm, momentum in zip(norms, momenta, strict=True):
+        norm.momentum = momentum

@@ -1,21 +1,26 @@
-"""What the blocks do on the test slices: dead gates, empty priors and spatial maps."""
+"""What the blocks do on the test samples: dead gates, empty priors and spatial maps."""
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from fambench.attention.adapter import Adapter
 from fambench.attention.gates import ChannelMLP
+from fambench.data.prepared import IGNORED
 from fambench.networks.sites import Site
+from fambench.records.base import Size
 from fambench.records.training import SiteState
+from fambench.tasks.task import Batch
 
 
 class SiteProbe:
     """Hooks stay for good, so this is for a network whose training is over."""
 
     def __init__(self, site: Site) -> None:
-        self.size = (0, 0)
+        self.size: Size = ()
         self.last_map: Tensor | None = None
         self._fired: bool | None = None
         self._prior_is_empty: Tensor | None = None
@@ -25,11 +30,12 @@ class SiteProbe:
         for part in site.modules():
             if isinstance(part, ChannelMLP):
                 part.register_forward_hook(self._see_gate)
-        if isinstance(spatial := getattr(site.block, "spatial", None), nn.Module):
+        own = site.block.block if isinstance(site.block, Adapter) else site.block
+        if isinstance(spatial := getattr(own, "spatial", None), nn.Module):
             spatial.register_forward_hook(self._see_map)
 
     def _see_features(self, site: Any, inputs: tuple[Tensor]) -> None:
-        self.size = (inputs[0].shape[2], inputs[0].shape[3])
+        self.size = tuple(inputs[0].shape[2:])
         if site.feed:
             self._prior_is_empty = site.feed.at(inputs[0]).flatten(1).amax(1) == 0
 
@@ -40,14 +46,15 @@ class SiteProbe:
         if isinstance(output, Tensor) and output.shape[1:] == (1, *self.size):
             self.last_map = output.float()
 
-    def after_batch(self, prior: Tensor, padded_lesion: Tensor) -> None:
-        if self._prior_is_empty is not None:
-            has_prior = prior.flatten(1).amax(1) > 0
+    def after_batch(self, batch: Batch, pad: Callable[[Tensor], Tensor]) -> None:
+        if self._prior_is_empty is not None and batch.prior is not None:
+            has_prior = batch.prior.flatten(1).amax(1) > 0
             self._priors += int(has_prior.sum())
             self._empty_priors += int((has_prior & self._prior_is_empty).sum())
-        if self.last_map is not None:
-            lesion = F.adaptive_avg_pool2d(padded_lesion, self.size)
-            columns = torch.stack([torch.ones_like(lesion), self.last_map, lesion]).flatten(1)
+        if self.last_map is not None and batch.target.ndim > 1:
+            foreground = pad(((batch.target > 0) & (batch.target != IGNORED)).float())
+            share = F.interpolate(foreground, self.size, mode="area")
+            columns = torch.stack([torch.ones_like(share), self.last_map, share]).flatten(1)
             self._moments += (columns.double() @ columns.double().T).cpu()
 
     def state(self) -> SiteState:

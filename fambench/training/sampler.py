@@ -1,13 +1,13 @@
-"""The order of the training slices: a function of the seed alone, so a step number resumes it."""
+"""The order of the training samples: a function of the seed alone, so a step number resumes it."""
 
 import numpy as np
 
 
-def slice_order(train: np.ndarray, positive: np.ndarray, seed: int, count: int) -> np.ndarray:
-    """The first `count` slices drawn. Each epoch has every slice once.
+def sample_order(train: np.ndarray, positive: np.ndarray, seed: int, count: int) -> np.ndarray:
+    """The first `count` samples drawn. Each epoch has every sample once.
 
-    Slices with and without a lesion come in turn. Where one kind is scarcer it is spread evenly,
-    not repeated, since a single clean slice would otherwise fill half of all steps.
+    Those with and without foreground come in turn. Where one kind is scarcer it is spread evenly,
+    not repeated, since a single clean sample would otherwise fill half of all steps.
     """
     kinds = [kind for kind in (train[positive[train]], train[~positive[train]]) if len(kind)]
     places = np.concatenate([(np.arange(len(kind)) + 0.5) / len(kind) for kind in kinds])
@@ -20,7 +20,7 @@ def slice_order(train: np.ndarray, positive: np.ndarray, seed: int, count: int) 
     return np.concatenate(epochs)[:count]
 
 
-def other_slices(indices: np.ndarray, seed: int) -> np.ndarray:
+def other_samples(indices: np.ndarray, seed: int) -> np.ndarray:
     """For each index, another one: a single cycle, so that none is its own partner."""
     order = np.random.default_rng(seed).permutation(len(indices))
     partners = np.empty_like(indices)

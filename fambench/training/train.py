@@ -1,146 +1,135 @@
-"""One training run, from a seed to held-out scores."""
+"""One training run, from a seed to held-out scores, in turns that other runs can come between."""
 
-import random
+from collections.abc import Generator
 from dataclasses import dataclass
-from typing import Any
+from time import perf_counter
+from typing import Any, Protocol
 
 import numpy as np
-import torch
-from torch import Tensor, nn
 
-from fambench.attention.spec import BlockSpec
-from fambench.backends.switch import use_backend
-from fambench.data.splits import Split
-from fambench.errors import NotApplicableError
-from fambench.networks.build import build_network
-from fambench.networks.sites import SegmentationNetwork
-from fambench.networks.spec import NetworkSpec
-from fambench.networks.weights import steady_start
-from fambench.records.training import Recipe, Trained
-from fambench.records.variant import Control
-from fambench.tasks.task import Task
-from fambench.training.batches import Batches, home_for
-from fambench.training.evaluation import evaluate
-from fambench.training.loop import Checkpoints, mixed_precision, optimise
-from fambench.training.sampler import slice_order
+from fambench.loading.randomness import seed_everything
+from fambench.networks.task_network import TaskNetwork
+from fambench.records.training import Trained
+from fambench.training.evaluation import Tester, recalibrate
+from fambench.training.experiment import Experiment
+from fambench.training.pictures import picture_arrays
+from fambench.training.probes import SiteProbe
+from fambench.training.replaying import choose_stepping
+from fambench.training.stepper import Stepper
+from fambench.training.tracks import Step, Track
 
 CURVE_POINTS = 100
-RECALIBRATION_BATCHES = 24
+LOOK_SECONDS = 0.5
+VALIDATIONS, MOST_VALIDATED = 5, 2000
+# What a run yields: how many of its turns the device may still owe when it goes on.
+KEEP_BUSY, WHEN_IDLE = 2, 0
 
 
-@dataclass(frozen=True)
-class Experiment:
-    network: NetworkSpec
-    block: BlockSpec
-    recipe: Recipe
-    task: Task
-    split: Split
-    seed: int
-    control: Control | None = None
+class Checkpoints(Protocol):
+    """Where a run's checkpoint lives, and who hears of its progress."""
+
+    checkpoint_seconds: float
+
+    def read_checkpoint(self) -> bytes | None: ...
+    def write_checkpoint(self, state: bytes) -> None: ...
+    def progress(self, share: float | None = None) -> None: ...
 
 
 @dataclass(frozen=True)
 class Finished:
     record: Trained
-    model: SegmentationNetwork
+    model: TaskNetwork
     arrays: dict[str, np.ndarray]
 
 
-def starting_model(experiment: Experiment) -> SegmentationNetwork:
-    """Under one seed, every block gets the same backbone weights and the same dropout."""
-    recipe = experiment.recipe
-    _seed_everything(experiment.seed)
-    model = build_network(
-        experiment.network, experiment.block, recipe.width, prior_resize=recipe.prior_resize
-    )
-    if model.backbone.untrainable_because:
-        raise NotApplicableError(model.backbone.untrainable_because)
-    if recipe.recipe == "steady" and experiment.network.is_built_in:
-        steady_start(model.backbone, experiment.task.head_bias(experiment.split.train))
-    if experiment.control == "prior-input":
-        model.add_prior_channel()
-    _seed_everything(experiment.seed)
-    return model
+def train(
+    experiment: Experiment, track: Track, checkpoints: Checkpoints
+) -> Generator[None, None, Finished]:
+    """Yields between turns. Its stream and generator are in use only during its own."""
+    turns = _turns(experiment, track, checkpoints)
+    while True:
+        with track.in_use():
+            try:
+                allowed = next(turns)
+            except StopIteration as stop:
+                finished: Finished = stop.value
+                return finished
+            track.mark()
+        yield
+        while track.backlog() > allowed:
+            yield
 
 
-def train(experiment: Experiment, device: torch.device, checkpoints: Checkpoints) -> Finished:
-    recipe, task, split = experiment.recipe, experiment.task, experiment.split
-    data = task.data
-    model = starting_model(experiment).to(device)
-    home = home_for(data, device, recipe.cuda_graph)
-    batches = Batches(data, split, device, experiment.control, home)
-    if recipe.channels_last:
-        _set_layout(model, torch.channels_last)
-        is_ours = experiment.block.is_built_in and experiment.network.is_built_in
-        if not (is_ours or _runs(model, batches)):
-            _set_layout(model, torch.contiguous_format)
-            recipe = recipe.model_copy(update={"channels_last": False})
-    if recipe.backend != "plain":
-        model = use_backend(model, recipe.backend)
-    drawn = slice_order(split.train, data.positive, experiment.seed, recipe.steps * recipe.batch)
-    order = batches.at_home(drawn).view(recipe.steps, recipe.batch)
-    state = optimise(model, task, batches, order, recipe, checkpoints)
-    losses = state.losses.cpu().numpy()
-    curve = _curve(losses)
+def _turns(
+    experiment: Experiment, track: Track, checkpoints: Checkpoints
+) -> Generator[int, None, Finished]:
+    stepper = Stepper(experiment, track.device)
+    stepping = choose_stepping(stepper, track)
+    if saved := checkpoints.read_checkpoint():
+        stepper.state.restore(saved)
+    yield from _optimise(stepper, stepping.step, checkpoints)
+
+    state, losses = stepper.state, stepper.state.losses.cpu().numpy()
+    course = {"recipe": stepper.recipe, "seconds": state.seconds, **_curve(losses)}
+    course |= {
+        "validation": state.validation,
+        "unrepeatable_because": stepping.unrepeatable_because,
+    }
+    diverged = Finished(Trained(outcome="diverged", scores=None, **course), stepper.model, {})
     if not np.isfinite(losses).all():
-        record = Trained(
-            recipe=recipe, outcome="diverged", seconds=state.seconds, scores=None, **curve
-        )
-        return Finished(record, model, {})
-    # The probes hook into the model, which would compile it again for each site.
-    model = use_backend(model, "plain") if recipe.backend == "compiled" else model
-    with mixed_precision(recipe, device):
-        if recipe.recipe == "steady":
-            _recalibrate(model, batches, order[-RECALIBRATION_BATCHES:])
-        tested = evaluate(model, task, batches, split.test, checkpoints.progress)
+        return diverged
+    seed_everything(experiment.seed)  # other runs have used the host's generators meanwhile
+    if experiment.recipe.recalibrate:
+        recalibrate(stepper)
+    probes = {name: SiteProbe(site) for name, site in stepper.model.sites().items() if site.block}
+    tester = Tester(stepper, checkpoints.progress, probes)
+    scores = tester.score(experiment.split.test)
+    if not tester.is_finite:
+        return diverged
     record = Trained(
-        recipe=recipe,
-        outcome=tested.outcome,
-        seconds=state.seconds,
-        scores=tested.scores if tested.is_finite else None,
-        sites=tested.sites,
-        **curve,
+        outcome="collapsed" if len(tester.seen) == 1 else "trained",
+        scores=scores,
+        sites={name: probe.state() for name, probe in probes.items()},
+        **course,
     )
-    return Finished(record, model, tested.arrays)
+    return Finished(record, stepper.model, picture_arrays(tester))
 
 
-def _seed_everything(seed: int) -> None:
-    torch.manual_seed(seed)
-    random.seed(seed)
-    np.random.seed(seed)
+def _optimise(stepper: Stepper, step: Step, checkpoints: Checkpoints) -> Generator[int, None, None]:
+    """Take the recipe's steps, or stop soon after the loss is no longer finite."""
+    state, steps = stepper.state, stepper.recipe.steps
+    validated = stepper.experiment.split.validation
+    due = {-(-steps * n // VALIDATIONS) for n in range(1, VALIDATIONS + 1) if len(validated)}
+    looked = saved = perf_counter()
+    while state.step < steps:
+        stepper.advance(step)
+        is_time = perf_counter() - looked > min(LOOK_SECONDS, checkpoints.checkpoint_seconds)
+        if not (is_time or state.step == steps or state.step in due):
+            yield KEEP_BUSY
+            continue
+        yield WHEN_IDLE  # so that reading the losses holds up no other run
+        state.seconds += perf_counter() - looked
+        if not state.losses.isfinite().all():
+            return
+        if state.step in due:
+            _validate(stepper, validated[:: -(-len(validated) // MOST_VALIDATED)], checkpoints)
+        if perf_counter() - saved > checkpoints.checkpoint_seconds:
+            checkpoints.write_checkpoint(state.to_bytes())
+            saved = perf_counter()
+        checkpoints.progress(state.step / steps)
+        looked = perf_counter()
 
 
-def _set_layout(model: nn.Module, layout: torch.memory_format) -> None:
-    for part in model.modules():
-        if isinstance(part, nn.Conv2d | nn.ConvTranspose2d):
-            weight = part.weight
-            weight.data = weight.data.to(memory_format=layout)
-
-
-@torch.no_grad()
-def _runs(model: nn.Module, batches: Batches) -> bool:
-    """Much published code calls `view`, which channels-last tensors refuse."""
-    try:
-        model.eval()(*batches[batches.at_home(np.zeros(2, np.int64))][:2])
-    except RuntimeError:
-        return False
-    finally:
-        model.train()
-    return True
-
-
-@torch.no_grad()
-def _recalibrate(model: nn.Module, batches: Batches, order: Tensor) -> None:
-    """BatchNorm's running statistics lag in a short run, and were gathered under dropout."""
-    norms = [m for m in model.modules() if isinstance(m, nn.modules.batchnorm._BatchNorm)]
-    norms = [norm for norm in norms if norm.training]  # a user may have frozen the others
-    model.eval()
-    for norm in norms:
-        norm.reset_running_stats()
-        norm.momentum = None  # a plain average
-        norm.train()
-    for indices in order if norms else ():
-        model(*batches[indices][:2])
+def _validate(stepper: Stepper, samples: np.ndarray, checkpoints: Checkpoints) -> None:
+    """It only watches: training goes on from the state that it had."""
+    state, metric = stepper.state, stepper.experiment.task.scoring.headline
+    before = state.snapshot()
+    if stepper.recipe.recalibrate:
+        recalibrate(stepper)
+    score = Tester(stepper, checkpoints.progress).score(samples, is_brief=True).mean(metric.name)
+    state.restore(before)
+    if score is not None:
+        state.validation[state.step] = score
 
 
 def _curve(losses: np.ndarray) -> dict[str, Any]:

@@ -10,9 +10,9 @@ from fambench.analysis.leaderboard import leaderboard, pareto_front
 from fambench.analysis.paper import printed as paper
 from fambench.analysis.paper.audit import contradictions
 from fambench.analysis.paper.claims import claims
+from fambench.records.recipe import Recipe
 from fambench.records.results import Gpu
 from fambench.records.timing import RESIZE, SiteTimings, TimingGroup, Timings, Workload
-from fambench.records.training import Recipe
 from fambench.report.build import report_files
 from fambench.report.exports.tables import leaderboard_rows, table3_row
 from tests.made_up import (
@@ -109,9 +109,9 @@ def test_convergence_by_hand():
     slow = train_cells("se", dices(0.6, 1), losses=[0.9, 0.8, 0.7, 0.6])
     rows = Findings(run_of([*bare, *fast, *slow])).trained
     found = convergence(rows["unet", FAM], rows["unet", NONE])
-    assert (found.steps_to_baseline, found.seconds_to_baseline) == (20, 3)
+    assert (found.steps_to_target, found.seconds_to_target) == (20, 3)
     assert (found.mean_loss, found.final_loss) == pytest.approx((0.4, 0.2))
-    assert convergence(rows["unet", SE], rows["unet", NONE]).steps_to_baseline is None
+    assert convergence(rows["unet", SE], rows["unet", NONE]).steps_to_target is None
 
 
 def test_a_site_estimate_sums_sites_and_resizes_once_for_each_size():
@@ -191,7 +191,7 @@ def test_every_machine_is_named_and_seconds_are_not_compared_across_them():
     assert findings.timing_hardware == "Other, 2 threads and Test, 2 threads"
     row = table3_row(findings, "unet", FAM)
     assert (row["time_hardware"], row["train_hardware"]) == ("Test, 2 threads", "Other, 2 threads")
-    assert (row["steps_to_baseline"], row["seconds_to_baseline"]) == (30, None)
+    assert (row["steps_to_target"], row["seconds_to_target"]) == (30, None)
 
 
 def six_networks(fam_dice, environment=GPU, width=1.0, batch=1, **data):

@@ -7,9 +7,9 @@ from torch import nn
 from torch.testing import assert_close
 
 from fambench import BlockSpec, count_ops
+from fambench.attention.prior_input import block_inputs
 from fambench.attention.timm_blocks import timm_names
 from fambench.checking.check import GENERAL_TRIALS, check_block
-from fambench.checking.subjects import block_inputs
 from fambench.records.checks import Trial
 
 BUILT_IN = [name for name in BlockSpec.built_in if name != "none"]

@@ -6,9 +6,8 @@ from torch import nn
 from torch.testing import assert_close
 
 from fambench import BlockSpec, InputError, count_ops
-from fambench.attention.prior_input import call_block, fit_prior
+from fambench.attention.prior_input import block_inputs, call_block, fit_prior
 from fambench.checking.check import check_block, general_trials
-from fambench.checking.subjects import block_inputs
 from fambench.errors import NotApplicableError
 
 ONLY_2D = ["coordinate", "triplet", "criss-cross"]

@@ -8,6 +8,7 @@ import cv2
 import numpy as np
 import pytest
 import torch
+from fambench.training.loop import rate_at
 from fambench.training.metrics import lesion_log_odds, pixel_counts, score
 from torch import nn
 
@@ -17,8 +18,7 @@ from fambench.data.cache import prepare
 from fambench.data.splits import make_splits
 from fambench.networks.weights import steady_start
 from fambench.runs.suite import load_suite
-from fambench.training.loop import rate_at
-from fambench.training.sampler import slice_order
+from fambench.training.sampler import sample_order
 from tests.benchmarks.usual import USUAL
 
 pytestmark = pytest.mark.target
@@ -55,7 +55,7 @@ class PlainLoop:
         model = fambench.build_network(network, usual or "none", recipe.width)
         steady_start(model.backbone, lesion_log_odds(self.data, self.split.train))
         optimiser, seconds = torch.optim.Adam(model.parameters()), []
-        order = slice_order(self.split.train, self.data.positive, 0, recipe.steps * recipe.batch)
+        order = sample_order(self.split.train, self.data.positive, 0, recipe.steps * recipe.batch)
         for step, indices in enumerate(order.reshape(recipe.steps, -1)):
             start = perf_counter()
             image, prior, lesion = self.batch(indices)

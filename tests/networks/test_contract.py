@@ -4,7 +4,10 @@ import pytest
 import torch
 
 from fambench import InputError, build_network, count_ops
-from fambench.analysis.paper import printed as paper
+from fambench.analysis import paper
+from fambench.errors import NotApplicableError
+from fambench.networks.weights import steady_start
+from fambench.records.task import Signature
 
 # Sites, then parameters with none, SE, CBAM and FAM, worked out from each network's layers.
 EXPECTED = {
@@ -73,3 +76,34 @@ def test_the_prior_is_needed_only_by_blocks_that_take_it(network):
     assert build_network(network, "cbam", width=1 / 16)(image).shape == image.shape
     with pytest.raises(InputError, match="needs the shape prior"):
         build_network(network, "fam", width=1 / 16)(image)
+
+
+def test_any_channels_and_outputs(network):
+    model = build_network(network, "se", 1 / 16, signature=Signature(in_channels=4, outputs=3))
+    assert model(torch.rand(2, 4, 33, 40)).shape == (2, 3, 33, 40)
+    steady_start(model.backbone, [1.0, 2.0, 3.0])
+    biases = [
+        w for n, w in model.backbone.named_parameters() if n.startswith("head") and w.ndim == 1
+    ]
+    assert biases
+    assert all(bias.tolist() == [1, 2, 3] for bias in biases)
+
+
+def test_only_unet_has_a_3d_form(network):
+    if network == "unet":
+        assert build_network(network, width=1 / 16, size=(16, 16, 16)).backbone.spatial_dims == 3
+    else:
+        with pytest.raises(NotApplicableError, match="no 3-D form"):
+            build_network(network, signature=Signature(spatial_dims=3))
+
+
+def test_encoder_and_decoder_divide_the_sites_between_them(network):
+    with torch.device("meta"):
+        rules = ("se", "se,sites=encoder", "se,sites=decoder", "se,sites=encoder|decoder")
+        usual, encoder, decoder, both = (
+            list(build_network(network, rule, 1 / 16).sites())
+            if (network, rule) != ("fcn", "se,sites=decoder")  # FCN's are all in its encoder
+            else []
+            for rule in rules
+        )
+    assert sorted(encoder + decoder) == sorted(both) == sorted(usual)

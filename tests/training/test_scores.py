@@ -15,7 +15,7 @@ from monai.metrics import (
 from fambench.data.prepared import LESION_BIT, LUNG_BIT
 from fambench.tasks.lung_ct import fit_threshold, pixel_counts
 from fambench.tasks.lung_ct import slice_scores as score
-from fambench.training.sampler import other_slices, slice_order
+from fambench.training.sampler import other_samples, sample_order
 
 
 @given(st.integers(0, 1000))
@@ -70,14 +70,14 @@ def test_the_fitted_threshold_is_the_best_on_the_training_slices(seed):
 @given(st.lists(st.booleans(), min_size=2, max_size=40), st.integers(0, 99))
 def test_each_epoch_draws_each_training_slice_once(flags, seed):
     train = np.arange(1, len(flags))
-    order = slice_order(train, np.array(flags), seed, 3 * len(train))
+    order = sample_order(train, np.array(flags), seed, 3 * len(train))
     assert np.sort(order.reshape(3, -1)).tolist() == [train.tolist()] * 3
-    assert slice_order(train, np.array(flags), seed, 1).tolist() == order[:1].tolist()
+    assert sample_order(train, np.array(flags), seed, 1).tolist() == order[:1].tolist()
 
 
 def test_slices_with_and_without_a_lesion_come_in_turn():
     positive = np.arange(20) < 10
-    order = slice_order(np.arange(20), positive, 0, 40)
+    order = sample_order(np.arange(20), positive, 0, 40)
     assert positive[order].tolist() == [True, False] * 20
     assert order[:20].tolist() != order[20:].tolist()
 
@@ -85,5 +85,5 @@ def test_slices_with_and_without_a_lesion_come_in_turn():
 @given(st.integers(2, 50))
 def test_no_slice_keeps_its_own_prior_in_the_control(count):
     indices = 3 * np.arange(count)
-    partners = other_slices(indices, 0)
+    partners = other_samples(indices, 0)
     assert (sorted(partners), (partners == indices).any()) == (indices.tolist(), False)

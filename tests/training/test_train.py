@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import pytest
 import torch
+from fambench.training.loop import rate_at
 from safetensors.torch import load
 from torch import nn
 
@@ -12,12 +13,11 @@ from fambench import FAM, SE, BlockSpec, build_network
 from fambench.data.cache import prepare
 from fambench.data.splits import make_splits
 from fambench.networks.spec import NetworkSpec
-from fambench.records.training import Recipe
+from fambench.records.recipe import Recipe
 from fambench.tasks.lung_ct import LungCt
 from fambench.training.batches import Batches
 from fambench.training.checkpoint import as_safetensors
-from fambench.training.loop import rate_at
-from fambench.training.sampler import slice_order
+from fambench.training.sampler import sample_order
 from fambench.training.train import Experiment, _curve, starting_model, train
 
 CPU = torch.device("cpu")
@@ -64,7 +64,7 @@ def test_the_paper_recipe_equals_a_plain_loop():
     torch.manual_seed(1)
     model = build_network("unet", "fam", 1 / 16)
     optimiser, data, losses = torch.optim.Adam(model.parameters(), 0.001), planned.task.data, []
-    for index in slice_order(planned.split.train, data.positive, 1, 5):
+    for index in sample_order(planned.split.train, data.positive, 1, 5):
         image, masks, prior = (
             torch.tensor(data.plane(name)[index])[None, None]
             for name in ("image", "masks", "prior")

@@ -76,14 +76,17 @@ def is_faster(findings: Findings) -> Tested:
         "narrowed networks": any(group.width != 1 for group in groups),
         f"{shape_text(work.shape[2:])} images": work.shape[2] * work.shape[3] < PAPER_PIXELS,
         "a CPU": environment.device == "cpu",
-        f"{work.precision} {work.backend} {work.mode}": work != Workload(shape=work.shape),
-        "an overloaded machine": any(g.timings and g.timings.is_starved for g in groups),
-        "CUDA graphs": findings.suite.time.cuda_graph,
+        f"{work.precision} {work.backend} {work.mode}": work
+        != Workload(shape=work.shape, cuda_graph=work.cuda_graph),
+        "an overloaded machine": any(
+            g.timings and (g.timings.is_starved or g.timings.gpu_was_shared) for g in groups
+        ),
+        "CUDA graphs": work.cuda_graph,
     }
     mean = fmean(each.value for each in saved)
     evidence = (
         f"FAM is {abs(mean):.2f} ms {'faster' if mean > 0 else 'slower'} on average, without its "
-        f"prior ({groups[0].prior_ms:.2f} ms). Networks: {tally}."
+        f"prior ({groups[0].prior_ms or 0:.2f} ms). Networks: {tally}."
     )
     scale = f"full size on {findings.timing_hardware}; the direction is tested, not the 4 ms"
     return at_scale(verdict, evidence, shortfalls, scale)

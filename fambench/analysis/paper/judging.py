@@ -10,7 +10,7 @@ from fambench.analysis.paper import printed as paper
 from fambench.records.timing import Interval
 from fambench.records.variant import Variant
 
-Ruling = Literal["supported", "contradicted", "unresolved"]
+Ruling = Literal["supported", "contradicted", "mixed", "unresolved"]
 PAPER_NETWORKS, PAPER_PIXELS = len(paper.SITE_LAYOUTS), 652 * 752
 FOR, AGAINST = "significantly for", "significantly against"
 
@@ -37,6 +37,12 @@ def printed_for(findings: Findings, network: str, block: Variant) -> paper.Print
     return paper.TABLE3.get((str(key[0]), str(key[1])))
 
 
+def speaks_to_the_paper(findings: Findings) -> bool:
+    """Lung CT or no data, with FAM as it is, in the paper's networks or in none."""
+    has_networks = paper_networks(findings) or not findings.networks
+    return bool(findings.is_lung_ct and standard(findings, "fam").block and has_networks)
+
+
 def paper_networks(findings: Findings) -> list[str]:
     return [name for name, network in findings.networks.items() if network.standard_name]
 
@@ -44,11 +50,11 @@ def paper_networks(findings: Findings) -> list[str]:
 def all_above_zero(
     intervals: Iterable[Estimate | Interval | None], expected: int
 ) -> tuple[Ruling, str]:
-    """A claim about every network falls with one, and stands only with all."""
+    """A claim about every network stands only with all. If they disagree, it is mixed."""
     tally = Counter(map(_side, intervals))
     words = ", ".join(f"{count} {side}" for side, count in tally.items())
     if tally[AGAINST]:
-        return "contradicted", words
+        return "mixed" if tally[FOR] else "contradicted", words
     return "supported" if tally[FOR] == expected else "unresolved", words
 
 

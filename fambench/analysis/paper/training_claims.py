@@ -1,6 +1,7 @@
 """The claims about accuracy, convergence and spatial maps."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from statistics import fmean
 
 from fambench.analysis.accuracy import mean_of
@@ -10,7 +11,7 @@ from fambench.analysis.differences import (
     paired_difference,
 )
 from fambench.analysis.findings import Findings
-from fambench.analysis.intervals import over_runs
+from fambench.analysis.intervals import Family, over_runs
 from fambench.analysis.paper.judging import (
     NOT_TESTED,
     PAPER_NETWORKS,
@@ -26,7 +27,7 @@ from fambench.records.overlap import DSC, ERRORS_BY_UNIT
 from fambench.records.scores import Metric
 from fambench.records.training import Trained
 
-PAPER_EPOCHS, PAPER_RECIPE = 100, ("paper", 1, 0.001, "float32")
+PAPER_EPOCHS = 100
 # FAM's run and its rival's, to a figure that is above 0 if the claim holds.
 Advantage = Callable[[Trained, Trained], float | None]
 
@@ -83,7 +84,7 @@ def _pairs(findings: Findings, rival: str) -> list[Pair]:
         (standard(findings, "fam"), standard(findings, rival)),
         paper_networks(findings),
     )
-    return findings.pairs(*names, networks) if networks else []
+    return findings.gains.pairs(*names, networks) if networks else []
 
 
 def _by_patient(
@@ -93,10 +94,15 @@ def _by_patient(
     if not (any(pairs.values()) and findings.data):
         return NOT_TESTED
     is_in_the_tables = (rivals, score) == (["none"], DSC)
-    comparisons = findings.comparisons + (0 if is_in_the_tables else sum(map(len, pairs.values())))
+    comparisons = findings.gains.comparisons + (
+        0 if is_in_the_tables else sum(map(len, pairs.values()))
+    )
     sentences, intervals = [], []
     for rival, own in pairs.items():
-        found = [paired_difference([pair], findings.data, comparisons, score) for pair in own]
+        found = [
+            paired_difference([pair], _family(findings, pair, comparisons, score), score)
+            for pair in own
+        ]
         intervals += [each.estimate for each in found if each.value is not None]
         if values := [factor * each.value for each in found if each.value is not None]:
             words = f"Against {rival}: {fmean(values):+.2f} {unit}"
@@ -109,6 +115,12 @@ def _by_patient(
         return NOT_TESTED
     verdict, tally = all_above_zero(intervals, PAPER_NETWORKS * len(rivals))
     return _at_training_scale(findings, verdict, f"{' '.join(sentences)} Comparisons: {tally}.")
+
+
+def _family(findings: Findings, pair: Pair, comparisons: int, score: Metric) -> Family:
+    """The training set's effect is known only for the headline."""
+    own = findings.gains.family(pair[0].cells[0].network) if score == DSC else Family(comparisons)
+    return replace(own, comparisons=comparisons)
 
 
 def _by_run(
@@ -125,7 +137,7 @@ def _by_run(
         samples += [[value for value in values if value is not None] for values in by_pair]
     if None in means:
         return NOT_TESTED
-    comparisons = findings.comparisons + len(samples)
+    comparisons = findings.gains.comparisons + len(samples)
     intervals = (over_runs(values, comparisons) if values[1:] else None for values in samples)
     verdict, tally = all_above_zero(intervals, PAPER_NETWORKS * len(advantages))
     return _at_training_scale(findings, verdict, f"{words(*means)} Comparisons: {tally}.")
@@ -140,9 +152,7 @@ def _at_training_scale(findings: Findings, verdict: Ruling, evidence: str) -> Te
         "synthetic data": findings.data.synthetic,
         "narrowed networks": any(recipe.width < 1 for recipe in recipes),
         "widened networks": any(recipe.width > 1 for recipe in recipes),
-        "another recipe": any(
-            (r.recipe, r.batch, r.learning_rate, r.precision) != PAPER_RECIPE for r in recipes
-        ),
+        "another recipe": not all(recipe.is_the_papers for recipe in recipes),
         f"{height}x{width} images": height * width < PAPER_PIXELS,
         "short training": any(recipe.steps * recipe.batch < full_length for recipe in recipes),
         "a CPU": findings.training_environment.device == "cpu",

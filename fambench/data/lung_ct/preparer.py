@@ -47,7 +47,9 @@ class LungPreparer:
                 "(data.task) to segmentation."
             )
         self._order, self._source, self._tally = order, source, Tally()
-        self.scans = source.scans(order.listing.cases, order.size or DEFAULT_SIZE)
+        self.scans = source.scans(
+            order.listing.cases, order.size or order.lung_size or DEFAULT_SIZE
+        )
 
     def samples(self, scan: Scan) -> Iterator[Sample]:
         read, threshold = self._source.open(scan), self._order.reading.prior_threshold

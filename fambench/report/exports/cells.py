@@ -15,7 +15,7 @@ from fambench.report.exports.fields import (
     shape_field,
 )
 
-TIMING_FLAGS = ("drift", "drifted", "was_busy", "cold_cache", "cuda_graph")
+TIMING_FLAGS = ("drift", "drifted", "was_busy", "cold_cache", "gpu_was_shared")
 
 
 def timing_row(findings: Findings, latency: Latency) -> Row:
@@ -25,12 +25,16 @@ def timing_row(findings: Findings, latency: Latency) -> Row:
     return {
         "network": cell.network,
         "attention": variant.block,
-        "shape": shape_field(cell.workload.shape),
+        "is_as_trained": cell.kind == "time-trained",
+        "control": variant.control,
+        "shape": shape_field(latency.shape),
         "width": field_of(latency.group, "width"),
         "precision": cell.workload.precision,
         "mode": cell.workload.mode,
+        "cuda_graph": cell.workload.cuda_graph,
         "backend": findings.backend_of(variant, cell.workload.backend),
         "latency_ms": latency.median_ms,
+        "images_per_second": latency.images_per_second if cell.network else None,
         "spread_ms": latency.spread_ms,
         "event_ms": latency.event_ms,
         "latency_baseline": field_of(latency.baseline, "block"),
@@ -38,6 +42,7 @@ def timing_row(findings: Findings, latency: Latency) -> Row:
         "prior_ms": latency.prior_ms,
         "peak_bytes": latency.peak_bytes,
         "rounds": timings and len(timings.samples(variant)),
+        "processes": timings and max(1, len(timings.process_rounds)),
         **{key: field_of(timings, key) for key in TIMING_FLAGS},
         **{key: getattr(environment, key) for key in ("device", "hardware", "tf32")},
         **standing_of([latency.absence])._asdict(),
@@ -45,9 +50,13 @@ def timing_row(findings: Findings, latency: Latency) -> Row:
 
 
 def timing_row_with_samples(findings: Findings, latency: Latency) -> Row:
-    """For `fambench time --json`, which has one workload."""
+    """For `fambench time --json`. Sites are timed under the first workload alone."""
     network = field_of(latency.cell, "network")
-    estimate = findings.estimated_ms(network, latency.variant) if network else None
+    estimate = (
+        findings.estimated_ms(network, latency.variant)
+        if network and latency.cell == findings.network_timings[network]
+        else None
+    )
     return timing_row(findings, latency) | {
         "estimated_added_ms": field_of(estimate, "value"),
         "samples_ms": latency.timings and latency.timings.samples(latency.variant),
@@ -61,7 +70,7 @@ def count_rows(findings: Findings) -> list[Row]:
         row: Row = {
             "network": cell.network,
             "attention": cell.block,
-            "shape": shape_field(cell.shape),
+            "shape": shape_field(field_of(cell.result(Counted) or cell, "shape")),
         }
         if counted := cell.result(Counted):
             counts = counted.counts
@@ -86,14 +95,19 @@ def run_row(findings: Findings, cell: Cell) -> Row:
         "control": field_of(cell.variant, "control"),
         "seed": cell.seed,
         "fold": cell.fold,
+        "budget": cell.budget,
         "status": run.outcome if run else field_of(cell.absence, "status"),
         "reason": field_of(cell.absence, "reason"),
         **{name: scores and scores.mean(name) for name in findings.metric_names},
-        "seconds": field_of(run, "seconds"),
+        "seconds": None if run and run.shared_device else field_of(run, "seconds"),
         "train_shape": shape_field(cell.shape),
         "train_width": field_of(cell.recipe, "width"),
         "steps": field_of(cell.recipe, "steps"),
-        "channels_last": field_of(run, "recipe", "channels_last"),
+        **{
+            key: field_of(run, "recipe", key)
+            for key in ("channels_last", "precision", "cuda_graph", "compile")
+        },
+        **{key: field_of(run, key) for key in ("eager_because", "unrepeatable_because")},
         "data": findings.data_label,
         "lung_masks": field_of(findings.data, "lung_masks"),
         "dsc_kind": findings.score_kind,

@@ -7,6 +7,7 @@ from fambench.analysis.accuracy import TrainedRow
 from fambench.analysis.findings import Findings
 from fambench.analysis.latency import was_busy
 from fambench.analysis.leaderboard import leaderboard
+from fambench.analysis.models import Model
 from fambench.analysis.paper import printed as paper
 from fambench.analysis.paper.judging import printed_for
 from fambench.loading.syntax import options_text
@@ -19,10 +20,11 @@ from fambench.records.variant import BASELINE, Variant
 from fambench.report.exports.fields import (
     COUNTS,
     Row,
+    all_gain_fields,
     count_fields,
     field_of,
-    gain_fields,
     ratio_fields,
+    score_fields,
     shape_field,
 )
 
@@ -82,8 +84,10 @@ def table3_row(findings: Findings, network: str, block: Variant) -> Row:
         **count_fields(counted),
         "paper_rule_macs": field_of(counted, "counts", "paper_rule_macs"),
         **{f"added_{name}": findings.added(network, block, name) for name in COUNTS},
+        **score_fields(findings, trained),
+        "dsc": None,
         **{name: trained.metric(name) if trained else None for name in findings.metric_names},
-        **gain_fields(findings.gain(block, network) if trained and block != BASELINE else None),
+        **all_gain_fields(findings, block, network),
         **_training(findings, trained, network, block),
         "latency_ms": latency.median_ms,
         **ratio_fields(latency),
@@ -91,7 +95,7 @@ def table3_row(findings: Findings, network: str, block: Variant) -> Row:
         "peak_bytes": latency.peak_bytes,
         "estimated_added_ms": estimate.value if isinstance(estimate, Interval) else None,
         **findings.standing(network, block)._asdict(),
-        "count_shape": shape_field(field_of(count_cell, "shape")),
+        "count_shape": shape_field(field_of(counted or count_cell, "shape")),
         "count_width": field_of(counted, "width"),
         "time_width": field_of(latency.group, "width"),
         **_time_setup(findings, block, [latency.cell] if latency.cell else []),
@@ -99,10 +103,12 @@ def table3_row(findings: Findings, network: str, block: Variant) -> Row:
         "train_shape": shape_field(trained.cells[0].shape) if trained else None,
         **{f"train_{key}": field_of(trained, "recipe", key) for key in ("width", "precision")},
         "train_backend": findings.backend_of(block, field_of(trained, "recipe", "backend")),
-        "train_hardware": " and ".join(findings.hardware_of(trained.cells)) if trained else None,
+        "train_hardware": findings.hardware_of(trained.cells) if trained else None,
         "steps": field_of(trained, "recipe", "steps"),
         "seeds": len(trained.by_seed) if trained else None,
         "data": findings.data_label if data else None,
+        "task": field_of(data, "task"),
+        "recipe": field_of(trained, "recipe", "recipe"),
         "split": findings.results.splits[0].by if data else None,
         "lung_masks": field_of(data, "lung_masks"),
         "dsc_kind": findings.score_kind if data else None,
@@ -117,19 +123,20 @@ def table3_row(findings: Findings, network: str, block: Variant) -> Row:
 def _time_setup(findings: Findings, block: Variant, cells: list[Cell]) -> Row:
     workload = cells[0].workload if cells else None
     return {
-        "time_shape": shape_field(field_of(workload, "shape")),
-        **{f"time_{key}": field_of(workload, key) for key in ("precision", "mode")},
+        "time_shape": shape_field(findings.latency(block, cells[0]).shape) if cells else None,
+        **{f"time_{key}": field_of(workload, key) for key in ("precision", "mode", "cuda_graph")},
         "time_backend": findings.backend_of(block, field_of(workload, "backend")),
-        "time_hardware": " and ".join(findings.hardware_of(cells)) if cells else None,
+        "time_hardware": findings.hardware_of(cells) if cells else None,
         "time_was_busy": was_busy(cells) if cells else None,
     }
 
 
 def _training(findings: Findings, row: TrainedRow | None, network: str, block: Variant) -> Row:
     course = findings.convergence(network, block) if row else None
-    fields = ("steps_to_baseline", "seconds_to_baseline", "mean_loss", "final_loss")
+    fields = ("steps_to_target", "seconds_to_target", "mean_loss", "final_loss")
     return {
-        "whole_lung_dsc": field_of(row, "pass_mark"),
+        "floor_score": field_of(row, "pass_mark", "score"),
+        "whole_lung_dsc": field_of(row, "pass_mark", "score") if findings.is_lung_ct else None,
         **{name: field_of(course, name) for name in fields},
         "dead_gate_share": row.site_mean(lambda site: site.gate_is_dead) if row else None,
         "empty_prior_share": row.site_mean(lambda site: site.empty_prior_share) if row else None,
@@ -141,20 +148,57 @@ def leaderboard_rows(findings: Findings) -> Iterator[Row]:
     for entry in board.entries if findings.networks else ():
         setup = table3_row(findings, board.networks[0], entry.block)
         fields = {
-            key: value for key, value in asdict(entry).items() if key not in ("gain", "block")
+            key: value
+            for key, value in asdict(entry).items()
+            if key not in ("gain", "block", "trained")
         }
         yield {
             "attention": entry.block.block,
             **fields,
+            **{f"trained_{key}": value for key, value in asdict(entry.trained).items()},
             "is_pareto": entry.block in board.front,
             "time_is_estimate": board.time_is_estimate,
             **_time_setup(findings, entry.block, board.time_cells),
             "memory_mode": field_of(findings.block_timing, "workload", "mode"),
-            **gain_fields(entry.gain),
+            **all_gain_fields(findings, entry.block, None),
             "dsc_networks": entry.gain.networks,
             "train_widths": " ".join(
-                f"{findings.trained[n, BASELINE].recipe.width:g}" for n in findings.ranked_networks
+                f"{findings.trained[n, BASELINE].recipe.width:g}"
+                for n in findings.gains.ranked_networks
             ),
             "networks": " ".join(board.networks),
             **{key: setup[key] for key in LEADERBOARD_SETUP},
         }
+
+
+def summary_row(model: Model) -> Row:
+    """Every figure is of the one model."""
+    findings, latency, row = model.findings, model.latency, model.row
+    batched = max(model.latencies[::-1], key=lambda each: (each.shape or (0,))[0], default=latency)
+    return {
+        "network": model.network,
+        "attention": model.variant.block,
+        "control": model.variant.control,
+        "params": model.count("params"),
+        "macs": model.count("macs"),
+        "is_lower_bound": field_of(model.counted, "counts", "is_lower_bound"),
+        "latency_ms": latency.median_ms,
+        "prior_ms": latency.prior_ms,
+        "images_per_second": batched.images_per_second,
+        **{
+            f"throughput_{key}": field_of(batched.cell, "workload", key)
+            for key in ("precision", "cuda_graph")
+        },
+        "throughput_shape": shape_field(batched.shape),
+        **score_fields(findings, row),
+        "seed_scores": " ".join(map(str, row.seed_scores)) if row else None,
+        **all_gain_fields(findings, model.variant, model.network),
+        **model.standing._asdict(),
+        "count_shape": shape_field(field_of(model.counted, "shape")),
+        "count_width": field_of(model.counted, "width"),
+        "time_width": field_of(latency.group, "width"),
+        **_time_setup(findings, model.variant, [latency.cell] if latency.cell else []),
+        "steps": field_of(row, "recipe", "steps"),
+        "seeds": len(row.by_seed) if row else None,
+        "data": findings.data_label if row else None,
+    }

@@ -10,7 +10,7 @@ from fambench.report.document import Document
 TONES = {
     "good": ("better", "faster", "supported", "improved"),
     "bad": ("worse", "slower", "contradicted", "failed", "out of memory", "diverged", "regressed"),
-    "warning": ("undertrained", "collapsed", "missing"),
+    "warning": ("undertrained", "collapsed", "missing", "head start", "mixed"),
     "quiet": ("unresolved", "no verdict", "not applicable", "ok"),
 }
 

@@ -18,11 +18,14 @@ LATEX_ESCAPES = str.maketrans(
         "*": "{*}",
         "–": "--",
         "≥": r"$\geq$",
+        "“": "``",
+        "”": "''",
+        "±": r"$\pm$",
     }
 )
 
 
-def _escaped(text: str) -> str:
+def escaped(text: str) -> str:
     return printable(text).translate(LATEX_ESCAPES)
 
 
@@ -30,7 +33,7 @@ def latex(table: Table) -> str:
     """For booktabs and graphicx. The table shrinks to the line only if it is too wide."""
 
     def line(cells: list[str]) -> str:
-        return " & ".join(_escaped(cell) for cell in cells) + r" \\"
+        return " & ".join(escaped(cell) for cell in cells) + r" \\"
 
     def alignment(index: int, column: Column) -> str:
         is_prose = max(len(row[index].text) for row in table.rows) > 45
@@ -49,7 +52,7 @@ def latex(table: Table) -> str:
         [
             r"\begin{table}",
             r"\centering",
-            rf"\caption{{{_escaped(' '.join(caption))}}}",
+            rf"\caption{{{escaped(' '.join(caption))}}}",
             r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
             rf"\begin{{tabular}}{{{alignments}}}",
             r"\toprule",

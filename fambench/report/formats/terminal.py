@@ -10,7 +10,7 @@ from fambench.report.document import Table
 
 def terminal(table: Table) -> RichTable:
     """Details go under the table, so that narrow terminals keep every digit."""
-    table = table.without_empty_columns()
+    table = table.tidied()
     shown = RichTable(
         title=Text(printable(table.title), "bold"),
         title_justify="left",
@@ -36,5 +36,5 @@ def terminal(table: Table) -> RichTable:
 
 
 def terminal_notes(table: Table) -> str:
-    details = [f"{c.title}: {c.detail}." for c in table.without_empty_columns().columns if c.detail]
+    details = [f"{c.title}: {c.detail}." for c in table.tidied().columns if c.detail]
     return printable(" ".join([*details, *table.notes]))

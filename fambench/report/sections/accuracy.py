@@ -1,63 +1,16 @@
-"""The data, held-out scores, their differences, convergence, and what the blocks did."""
+"""Held-out scores, their differences, convergence, and what the blocks did."""
 
 from collections import defaultdict
 from collections.abc import Callable
 
 from fambench.analysis.accuracy import mean_of
 from fambench.analysis.findings import Findings
-from fambench.records.base import shape_text
-from fambench.records.data import DataSummary, SplitSummary
+from fambench.records.base import plural, shape_text
 from fambench.records.training import SiteState
-from fambench.records.variant import BASELINE
 from fambench.report import labels
 from fambench.report import values as v
-from fambench.report.document import Column, Table, Value
-from fambench.report.sections.answer import BLOCK, NETWORK
-
-
-def table1(data: DataSummary, splits: list[SplitSummary]) -> Table:
-    def row(name: str, positive: int, negative: int, patients: int | None) -> list[Value]:
-        return [Value(name), *map(v.number, (positive, negative, positive + negative, patients))]
-
-    rows = [row("All", data.positive, data.slices - data.positive, data.patients)]
-    for fold, split in enumerate(splits):
-        name = f"Fold {fold}: " if splits[1:] else ""
-        others = (
-            data.patients - split.test_patients
-            if data.patients and split.test_patients and split.by == "patient"
-            else None
-        )
-        rows.append(
-            row(f"{name}training".capitalize(), split.train_positive, split.train_negative, others)
-        )
-        rows.append(
-            row(
-                f"{name}test".capitalize(),
-                split.test_positive,
-                split.test_negative,
-                split.test_patients,
-            )
-        )
-    columns = [
-        Column("Set", is_text=True),
-        *map(Column, ("With a lesion", "Without", "Slices", "Patients")),
-    ]
-    masks = f"Lung masks are {data.lung_masks}, and cover {data.lung_coverage:.1%} of the image"
-    notes = [
-        masks
-        + (
-            f" and {data.lesion_in_lungs:.1%} of lesion pixels."
-            if data.lesion_in_lungs is not None
-            else "."
-        )
-    ]
-    if data.prior_dice is not None and data.fixed_prior_dice is not None:
-        notes.append(
-            f"The prior's own pooled Dice at full size is {data.prior_dice:.3f}; with the authors' "
-            f"fixed threshold of 70 it is {data.fixed_prior_dice:.3f}."
-        )
-    name = "synthetic phantom" if data.synthetic else data.name
-    return Table("table1", f"Table 1. Slices of {name}", columns, rows, [*notes, *data.notes])
+from fambench.report.document import ABSENT, BLOCK, NETWORK, STATUS, Column, Table, Value
+from fambench.report.wording import listed
 
 
 def _metric_columns(findings: Findings) -> list[Column]:
@@ -77,57 +30,71 @@ def floors_table(findings: Findings) -> Table:
         for name, scores in findings.floors.items()
     ]
     columns = [Column("Floor", is_text=True), *_metric_columns(findings)]
+    marks = findings.results.scoring.pass_marks if findings.results.scoring else []
     notes = [
-        f"Headline DSC: {labels.score_detail(findings)}. A cell that does not beat the whole "
-        "lung is undertrained."
+        f"{labels.score_title(findings)} is {labels.score_detail(findings)}. A network that does "
+        "not beat "
+        f"{'every floor' if marks[1:] else f'the floor “{listed(marks)}”'} is undertrained, and "
+        "gets no verdict."
     ]
     return Table("floors", "Floors: scores without a network", columns, rows, notes)
 
 
 def scores_table(findings: Findings) -> Table:
     rows = [
-        [Value(network), v.block(name), *_metric_values(findings, row.metric), v.status(row.status)]
-        for (network, name), row in findings.trained.items()
+        [
+            Value(network),
+            v.block(variant),
+            v.number(each.recipe.steps),
+            *_metric_values(findings, each.metric),
+            v.unless_ok(each.standing),
+        ]
+        for (network, variant), row in findings.trained.items()
+        for each in (row, *row.earlier)
     ]
-    columns = [NETWORK, BLOCK, *_metric_columns(findings), Column("Status", is_text=True)]
-    notes = [f"Means over seeds. Headline DSC: {labels.score_detail(findings)}."]
-    return Table("scores", "All held-out scores", columns, rows, notes, is_folded=True)
+    columns = [
+        NETWORK,
+        BLOCK,
+        Column("Steps", is_condition=True),
+        *_metric_columns(findings),
+        STATUS,
+    ]
+    return Table("scores", "All held-out scores", columns, rows, ["These are means over seeds."])
 
 
 def differences_table(findings: Findings) -> Table:
-    rows = []
-    for network, name in findings.trained:
-        for baseline in findings.baselines_of(name):
-            gain = findings.gain(name, network, baseline)
-            detectable = v.percent(gain.estimate.detectable if gain.estimate else None)
+    gains, rows = findings.gains, []
+    for network, variant in findings.trained:
+        for baseline in gains.baselines_of(variant):
+            gain = gains.over(baseline, variant, network)
+            needed = gain.seeds_needed or "none would" if gain.estimate else None
             rows.append(
                 [
                     Value(network),
-                    v.block(name),
+                    v.block(variant),
                     v.text(baseline),
                     v.gain(gain),
                     v.verdict(gain),
-                    detectable,
+                    v.percent(gain.estimate.detectable) if gain.estimate else ABSENT,
+                    v.text(needed),
                 ]
             )
     columns = [
         NETWORK,
         BLOCK,
-        Column("Against", is_text=True),
-        Column("DSC gain (points)", labels.train_scale(findings)),
-        Column("Verdict", is_text=True),
+        Column("Against", is_text=True, is_condition=True),
+        Column(f"{labels.score_title(findings)} gain (points)", "95% interval"),
+        Column("Verdict", is_text=True, is_condition=True),
         Column("Smallest detectable gain", "points, at 80% power"),
+        Column("Seeds to resolve one point"),
     ]
     notes = [
-        f"Paired by seed and patient. Intervals hold jointly at 95% over {findings.comparisons} "
-        "comparisons, the leaderboard's included. 'Same' means within 1 point."
+        "Differences are paired by seed and by test case. The intervals hold together, at 95%, "
+        f"over {plural(gains.comparisons, 'comparison')}. “Same” means within one point."
     ]
-    if findings.suite.train.controls:
-        notes.append(
-            "Controls: zero-prior feeds zeros, other-prior feeds another slice's prior, and "
-            "prior-input gives a network without attention the prior as an input channel."
-        )
-    return Table("differences", "Differences in DSC", columns, rows, notes)
+    if {variant.control for variant in gains.variants} & {"zero-prior", "other-prior"}:
+        notes.append("zero-prior feeds the block zeros, and other-prior another sample's prior.")
+    return Table("differences", "Each gain, network by network", columns, rows, notes)
 
 
 def convergence_table(findings: Findings) -> Table:
@@ -139,31 +106,29 @@ def convergence_table(findings: Findings) -> Table:
                 Value(network),
                 v.block(name),
                 v.number(row.recipe.steps),
-                v.number(course.steps_to_baseline),
-                v.measured(course.seconds_to_baseline),
-                Value(f"{course.reached} of {course.runs}"),
+                v.number(course.steps_to_target),
+                v.measured(course.seconds_to_target),
                 v.number(course.mean_loss, 4),
                 v.number(course.final_loss, 4),
-                v.status(row.status),
+                v.unless_ok(row.standing),
             ]
         )
     columns = [
         NETWORK,
         BLOCK,
-        Column("Steps"),
+        Column("Steps", is_condition=True),
         Column("Steps to the target", "median of runs"),
         Column("Seconds to the target", findings.training_environment.device.upper()),
-        Column("Runs that reach it"),
         Column("Area under the curve", "per step"),
         Column("Final loss", "last tenth"),
         Column("Status", is_text=True),
     ]
     notes = [
-        "The target is the training loss at which the network without attention ends, under the "
-        f"same seed; {labels.train_scale(findings)}. Seconds are rough, since cells train "
-        "side by side, and are left out where hardware or memory layout differed."
+        "The target is the highest final loss among a network's trained variants under the same "
+        "seed, so all of them reach it. Seconds are rough, and are left out where runs shared a "
+        "device or differed in hardware or memory layout."
     ]
-    return Table("convergence", "Convergence", columns, rows, notes, is_folded=True)
+    return Table("convergence", "Convergence", columns, rows, notes)
 
 
 def gates_table(findings: Findings) -> Table:
@@ -176,22 +141,22 @@ def gates_table(findings: Findings) -> Table:
             v.number(row.site_mean(lambda site: site.map_correlation), 2, sign="+"),
         ]
         for (network, name), row in findings.trained.items()
-        if name.block != BASELINE.block
+        if row.runs and not findings.blocks[name.but(control=None)].is_baseline
     ]
     columns = [
         NETWORK,
         BLOCK,
         Column("Dead channel gates (%)", "of sites"),
         Column("Priors emptied (%)", "mean over sites"),
-        Column("Map against lesion", "correlation, mean over sites"),
+        Column("Map against the label", "correlation, mean over sites"),
     ]
     notes = [
-        "A gate is dead if no hidden unit fires on any test slice. Gates are seen in blocks "
+        "A gate is dead if no hidden unit fires on any test sample. Gates are seen in blocks "
         "built on "
         "ChannelMLP, and maps in blocks with a `spatial` submodule; "
         f"{labels.train_scale(findings)}."
     ]
-    return Table("gates", "What the trained blocks do", columns, rows, notes, is_folded=True)
+    return Table("gates", "What the trained blocks do", columns, rows, notes)
 
 
 def empty_priors_table(findings: Findings) -> Table:
@@ -218,7 +183,7 @@ def empty_priors_table(findings: Findings) -> Table:
         Column("Priors emptied (%)"),
     ]
     notes = [
-        "Of test slices whose prior is not empty at full size, those for which it is after "
+        "Of test samples whose prior is not empty at full size, those for which it is after "
         f"resizing; {labels.train_scale(findings)}."
     ]
     return Table(

@@ -1,76 +1,27 @@
-"""Pictures of slices: the prior's stages, spatial maps and predictions (Figs. 3-6, 10 and 11)."""
+"""Pictures of the data: its samples, the trained networks' predictions and their spatial maps."""
 
-from collections.abc import Callable, Mapping, Sequence
-from math import ceil
+from collections.abc import Callable, Mapping
 
 import numpy as np
-from matplotlib import colormaps
-from matplotlib.figure import Figure
 
 from fambench.analysis.findings import Findings
-from fambench.report.document import Picture
+from fambench.records.data import DataSummary
+from fambench.report.document import Column, Picture, Table, Value
 from fambench.report.style import new_figure
+from fambench.report.tiles import (
+    FALSE_NEGATIVE,
+    FALSE_POSITIVE,
+    HIT,
+    coloured,
+    heat,
+    mosaic,
+    rgb,
+    tinted,
+)
 
 Arrays = Mapping[str, np.ndarray]
 ReadArrays = Callable[[str], Arrays | None]
-HIT, FALSE_POSITIVE, FALSE_NEGATIVE = (0, 158, 115), (230, 159, 0), (86, 180, 233)
-MAX_TILE_SIDE, MAPS_IN_A_ROW, MAX_ROWS = 256, 16, 48
-
-
-def _grey(image: np.ndarray) -> np.ndarray:
-    return np.repeat(
-        (255 * image if image.dtype == bool else image).astype(np.uint8)[..., None], 3, 2
-    )
-
-
-def _heat(values: np.ndarray) -> np.ndarray:
-    return colormaps["magma"](values.astype(float), bytes=True)[..., :3]
-
-
-def _tinted(
-    picture: np.ndarray, mask: np.ndarray, colour: tuple[int, int, int], share: float = 1
-) -> np.ndarray:
-    return np.where(
-        mask[..., None], (1 - share) * picture + share * np.array(colour), picture
-    ).astype(np.uint8)
-
-
-def _mosaic(
-    title: str,
-    rows: Sequence[tuple[str, Sequence[np.ndarray]]],
-    headings: Sequence[str] = (),
-    tile_inches: float = 1.3,
-) -> Figure:
-    """One image for the whole grid, since an axes for each tile is many times slower."""
-    height, width = rows[0][1][0].shape[:2]
-    shrink = ceil(max(height, width) / MAX_TILE_SIDE)
-    height, width = ceil(height / shrink), ceil(width / shrink)
-    gap, columns = max(1, width // 32), max(len(tiles) for _, tiles in rows)
-    sheet = np.full((len(rows) * (height + gap), columns * (width + gap), 3), 255, np.uint8)
-    for row, (_, tiles) in enumerate(rows):
-        for column, tile in enumerate(tiles):
-            pick = np.ix_(
-                np.arange(height) * tile.shape[0] // height,
-                np.arange(width) * tile.shape[1] // width,
-            )
-            top, left = row * (height + gap), column * (width + gap)
-            sheet[top : top + height, left : left + width] = tile[pick]
-    inches = min(tile_inches, 8 / columns)
-    # Placed by hand, since layout engines misjudge an image of fixed aspect with long labels.
-    labels_wide = 0.15 + 0.08 * max(len(label) for label, _ in rows)
-    wide, high = columns * inches, len(rows) * inches * height / width
-    page = max(5, wide + labels_wide + 0.1), high + 0.7
-    figure = Figure(page)
-    axes = figure.add_axes((labels_wide / page[0], 0.05 / page[1], wide / page[0], high / page[1]))
-    axes.imshow(sheet, interpolation="nearest")
-    axes.set_yticks(
-        [(row + 0.5) * (height + gap) for row in range(len(rows))], [label for label, _ in rows]
-    )
-    axes.set_xticks([(column + 0.5) * (width + gap) for column in range(len(headings))], headings)
-    axes.tick_params(length=0, labeltop=True, labelbottom=False)
-    axes.spines[:].set_visible(False)
-    figure.suptitle(title, y=1 - 0.1 / page[1], fontsize=10)
-    return figure
+MAPS_IN_A_ROW, MAX_ROWS = 16, 48
 
 
 def _examples(arrays: Arrays) -> list[dict[str, np.ndarray]]:
@@ -86,12 +37,12 @@ def prior_stages(title: str, arrays: Arrays, most: int = 6) -> Picture:
         (
             "",
             [
-                _grey(each["image"]),
-                _tinted(_grey(each["image"]), each["lung"] > 0, FALSE_NEGATIVE, 0.4),
-                _grey(each["bright"] > 0),
-                _grey(each["filtered"] > 0),
-                _heat(each["prior"]),
-                _tinted(_grey(each["image"]), each["lesion"] > 0, HIT, 0.7),
+                rgb(each["image"]),
+                tinted(rgb(each["image"]), each["lung"] > 0, FALSE_NEGATIVE, 0.4),
+                rgb(each["bright"] > 0),
+                rgb(each["filtered"] > 0),
+                heat(each["prior"]),
+                tinted(rgb(each["image"]), each["lesion"] > 0, HIT, 0.7),
             ],
         )
         for each in _examples(arrays)[:most]
@@ -108,7 +59,7 @@ def prior_stages(title: str, arrays: Arrays, most: int = 6) -> Picture:
         "The shape prior's stages. Slices are picked by a hash of their position, among those "
         "with a lesion."
     )
-    return Picture("prior-stages", caption, _mosaic(title, rows, headings))
+    return Picture("prior-stages", caption, mosaic(title, rows, headings))
 
 
 def region_sizes(title: str, arrays: Arrays) -> Picture:
@@ -145,64 +96,118 @@ def _trained_arrays(findings: Findings, read: ReadArrays) -> dict[tuple[str, str
     return {(network, str(variant)): arrays for (network, variant), arrays in found if arrays}
 
 
-def _predictions(title: str, trained: dict[tuple[str, str], Arrays]) -> Picture:
+def contact_sheet(data: DataSummary, arrays: Arrays) -> Picture:
+    if data.task == "lung-ct":
+        return prior_stages(data.name, arrays)
+    examples = _examples(arrays)
+    rows = [("Image", [rgb(each["image"]) for each in examples])]
+    if "prior" in examples[0]:
+        rows.append(("Prior", [heat(each["prior"]) for each in examples]))
+    names = []
+    if data.task == "classification":
+        names = [data.class_names[int(each["label"])][:14] for each in examples]
+    else:
+        rows.append(("Labels", [coloured(each["image"], each["label"]) for each in examples]))
+    caption = "Samples of the data, picked by a hash of their position."
+    return Picture("samples", caption, mosaic(data.name, rows, names))
+
+
+def _predictions(title: str, trained: dict[tuple[str, str], Arrays], is_binary: bool) -> Picture:
     def tile(arrays: Arrays, index: int) -> np.ndarray:
-        lesion, predicted = arrays["lesion"][index], arrays["predicted"][index]
-        picture = _tinted(_grey(arrays["image"][index]), lesion & predicted, HIT)
-        return _tinted(
-            _tinted(picture, predicted & ~lesion, FALSE_POSITIVE),
-            lesion & ~predicted,
-            FALSE_NEGATIVE,
+        image, true, predicted = (arrays[name][index] for name in ("image", "label", "predicted"))
+        if not is_binary:
+            return coloured(image, predicted)
+        picture = tinted(rgb(image), (true > 0) & (predicted > 0), HIT)
+        return tinted(
+            tinted(picture, predicted > true, FALSE_POSITIVE), true > predicted, FALSE_NEGATIVE
         )
 
     networks, names = (list(dict.fromkeys(key[part] for key in trained)) for part in (0, 1))
     first = next(iter(trained.values()))
-    slices = list(range(len(first["image"])))[: max(1, 12 // len(networks))]
-    columns = [(network, index) for index in slices for network in networks]
-    blank = np.full_like(_grey(first["image"][0]), 255)
-    rows = [("image", [_grey(first["image"][index]) for _, index in columns])]
+    samples = list(range(len(first["image"])))[: max(1, 12 // len(networks))]
+    columns = [(network, index) for index in samples for network in networks]
+    blank = np.full_like(rgb(first["image"][0]), 255)
+    rows = [("image", [rgb(first["image"][index]) for _, index in columns])]
+    if not is_binary:
+        rows.append(
+            ("labels", [coloured(first["image"][i], first["label"][i]) for _, i in columns])
+        )
     rows += [
         (name, [tile(trained[n, name], i) if (n, name) in trained else blank for n, i in columns])
         for name in names[:MAX_ROWS]
     ]
-    figure = _mosaic(title, rows, [network for network, _ in columns])
+    figure = mosaic(title, rows, [network for network, _ in columns])
     figure.axes[0].tick_params(axis="x", labelsize=6.5)
-    caption = (
-        "Predictions of the first seed on test slices: green is found, orange is FP and blue is FN."
+    key = (
+        "Green is found, orange is a false positive and blue is missed."
+        if is_binary
+        else "Each class has a colour."
     )
-    return Picture("predictions", caption, figure)
+    return Picture(
+        "predictions",
+        f"Predictions of the first seed on test samples, or on a patch of each. {key}",
+        figure,
+    )
+
+
+def _classes(data: DataSummary, trained: dict[tuple[str, str], Arrays]) -> list[Picture | Table]:
+    first = next(iter(trained.values()))
+    numbers = [str(number) for number in range(1, len(first["image"]) + 1)]
+    figure = mosaic(data.name, [("", list(map(rgb, first["image"])))], numbers)
+    rows = [[Value("True class"), *(Value(data.class_names[code]) for code in first["label"])]]
+    for (network, name), arrays in trained.items():
+        pairs = zip(arrays["predicted"], arrays["label"], strict=True)
+        found = (
+            Value(data.class_names[ours], tone=None if ours == true else "worse")
+            for ours, true in pairs
+        )
+        rows.append([Value(f"{network} {name}"), *found])
+    columns = [Column(title, is_text=True) for title in ("Picture", *numbers)]
+    table = Table(
+        "predicted-classes",
+        "Classes that the first seed predicts",
+        columns,
+        rows,
+        ["Wrong ones are marked."],
+    )
+    return [Picture("predictions", "Test pictures, evenly spaced.", figure), table]
 
 
 def _spatial_maps(title: str, trained: dict[tuple[str, str], Arrays]) -> Picture | None:
     def stretched(values: np.ndarray) -> np.ndarray:
-        return _heat((values - values.min()) / (np.ptp(values) or 1))
+        return heat((values - values.min()) / (np.ptp(values) or 1))
 
     rows = []
     for (network, name), arrays in trained.items():
         maps = [stretched(arrays[key]) for key in arrays if key.startswith("map/")]
-        lesion = _tinted(_grey(arrays["image"][0]), arrays["lesion"][0], HIT, 0.7)
+        lesion = coloured(arrays["image"][0], arrays["label"][0].astype(int))
         for first in range(0, len(maps), MAPS_IN_A_ROW):
             label = f"from site {first + 1}" if first else f"{network} {name}"
             rows.append((label, [lesion, *maps[first : first + MAPS_IN_A_ROW]]))
     if not rows:
         return None
-    headings = ["Lesion", *map(str, range(1, max(len(tiles) for _, tiles in rows)))]
+    headings = ["Labels", *map(str, range(1, max(len(tiles) for _, tiles in rows)))]
     caption = (
-        "Spatial maps at each site, on one test slice. Each is stretched to its own range, from "
+        "Spatial maps at each site, on one test sample. Each is stretched to its own range, from "
         "dark to bright; a black tile is a constant map."
     )
     if len(rows) > MAX_ROWS:
         caption += f" The first {MAX_ROWS} rows are shown."
-    return Picture("spatial-maps", caption, _mosaic(title, rows[:MAX_ROWS], headings))
+    return Picture("spatial-maps", caption, mosaic(title, rows[:MAX_ROWS], headings))
 
 
-def case_pictures(findings: Findings, read: ReadArrays) -> list[Picture]:
-    if not findings.data:
+def case_parts(findings: Findings, read: ReadArrays) -> list[Picture | Table]:
+    if not (data := findings.data):
         return []
-    title, examples = str(findings.data_label), read(findings.data.key)
-    pictures: list[Picture | None] = []
-    if examples:
-        pictures += [prior_stages(title, examples, most=3), region_sizes(title, examples)]
-    if trained := _trained_arrays(findings, read):
-        pictures += [_spatial_maps(title, trained), _predictions(title, trained)]
-    return list(filter(None, pictures))
+    title, examples = str(findings.data_label), read(data.key)
+    parts: list[Picture | Table | None] = []
+    if examples and data.task == "lung-ct":
+        parts += [prior_stages(title, examples, most=3), region_sizes(title, examples)]
+    elif examples:
+        parts.append(contact_sheet(data, examples))
+    trained = _trained_arrays(findings, read)
+    if trained and data.task == "classification":
+        parts += _classes(data, trained)
+    elif trained:
+        parts += [_predictions(title, trained, data.classes == 2), _spatial_maps(title, trained)]
+    return list(filter(None, parts))

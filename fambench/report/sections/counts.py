@@ -4,13 +4,12 @@ from collections.abc import Iterable
 
 from fambench.analysis.findings import Findings
 from fambench.records.base import shape_text
-from fambench.records.counts import Cost, Counted
+from fambench.records.counts import Cost, Counted, OpCounts
 from fambench.records.variant import BASELINE, Variant
 from fambench.report import labels
 from fambench.report import values as v
-from fambench.report.document import Column, Table, Value
+from fambench.report.document import BLOCK, NETWORK, Column, Table, Value
 from fambench.report.exports.fields import COUNTS
-from fambench.report.sections.answer import BLOCK, NETWORK
 
 COST_COLUMNS = [
     Column("MACs"),
@@ -32,6 +31,11 @@ def cost_values(cost: Cost, is_lower_bound: bool = False) -> list[Value]:
     return [v.at_least(v.number(getattr(cost, name)), is_lower_bound) for name in COUNTS[1:]]
 
 
+def _uncounted(counts: OpCounts) -> list[str]:
+    reasons = counts.unknown_reasons
+    return [f"{name} ({reasons[name]})" if name in reasons else name for name in counts.unknown]
+
+
 def totals_table(findings: Findings, counted: list[Subject]) -> Table:
     in_networks = any(network for network, *_ in counted)
     scale = labels.count_scale(findings) if in_networks else shape_text(findings.suite.block_shape)
@@ -40,8 +44,9 @@ def totals_table(findings: Findings, counted: list[Subject]) -> Table:
         BLOCK,
         Column("Params"),
         *COST_COLUMNS,
-        Column("FLOPs by Eq. 13-17"),
+        Column("FLOPs", "by the FAM paper's formulas"),
         Column("Operators without a rule", is_text=True),
+        Column("Counted by your own rule", is_text=True),
     ]
     rows = [
         [
@@ -49,8 +54,9 @@ def totals_table(findings: Findings, counted: list[Subject]) -> Table:
             v.block(block),
             v.number(each.counts.params),
             *cost_values(each.counts, each.counts.is_lower_bound),
-            v.number(each.counts.paper_flops),
-            v.text(", ".join(each.counts.unknown) or None),
+            v.number(each.counts.paper_flops if findings.is_lung_ct else None),
+            v.text("; ".join(_uncounted(each.counts)) or None),
+            v.text(", ".join(each.counts.user_rules) or None),
         ]
         for network, block, each in counted
     ]
@@ -113,7 +119,7 @@ def peers_table(counted: Iterable[Subject]) -> Table:
         [
             v.text(network),
             v.block(block),
-            Value(f"{name} {peer.version}"),
+            Value(peer.distribution or f"{name} {peer.version}"),
             v.number(peer.value),
             Value(peer.unit),
             v.number(each.counts.macs),
@@ -145,13 +151,20 @@ def peers_table(counted: Iterable[Subject]) -> Table:
 
 def sites_table(findings: Findings) -> Table:
     rows = [
-        [Value(network), v.number(number), Value(name), Value(shape_text(shape))]
+        [
+            Value(network),
+            v.text(block.sites or block.replace or "default"),
+            v.number(number),
+            Value(name),
+            Value(shape_text(shape)),
+        ]
         for network, block, counted in subjects(findings)
-        if network and block == BASELINE
+        if network and (block == BASELINE or block.sites or block.replace)
         for number, (name, shape) in enumerate(counted.sites.items(), 1)
     ]
     columns = [
         NETWORK,
+        Column("Placement", is_text=True, is_condition=True),
         Column("Site"),
         Column("Module", is_text=True),
         Column("Features", labels.count_scale(findings), True),

@@ -1,71 +1,57 @@
 """How the figures were made, and how to make them again."""
 
 from fambench.analysis.findings import Findings
-from fambench.analysis.paper import printed as paper
 from fambench.loading.syntax import options_text
 from fambench.records.results import Environment
-from fambench.report import labels
 from fambench.report import values as v
-from fambench.report.document import Code, Column, Section, Table, Value
-from fambench.report.sections.accuracy import table1
-from fambench.report.sections.answer import BLOCK, NETWORK
+from fambench.report.document import BLOCK, NETWORK, Code, Column, Section, Table, Value
+from fambench.report.sections.data import data_table
+from fambench.report.sections.methods_paragraph import methods_paragraph, references
 
-COUNTING = (
-    "Counts come from the operators that one forward pass runs in eval mode, on the plain backend. "
-    "MACs are the multiply-accumulates of convolutions and matrix products. Bytes moved are each "
-    "operator's inputs and output, as if nothing were fused or cached."
-)
-TIMING = (
-    "The variants of a group are warmed up, then timed in interleaved rounds of balanced order. A "
-    "ratio is the median of the rounds' ratios, with the sign test's 95% interval; 'same' means "
-    "within 2%. On a GPU every sample is synchronized. On Linux, freed CPU memory is kept for "
-    "reuse, so page faults are not in the times."
-)
-RECIPES = {
-    "paper": (
-        "Training follows the paper: Adam at a constant rate, binary cross-entropy, Kaiming "
-        "weights "
-        "and zero biases, with slices with and without a lesion in turn."
-    ),
-    "steady": (
-        "The paper's recipe is erratic in short runs, so all blocks use a steadier one. It keeps "
-        "Adam, binary cross-entropy, Kaiming weights and the alternating slices. The rate rises "
-        "over the first 5% of steps and falls to zero over the last 40%. In the built-in networks "
-        "the head starts small, at the lesions' log-odds, and residual branches start at zero. "
-        "BatchNorm's statistics are recomputed on training slices at the end."
-    ),
-}
-FAIRNESS = (
-    "Under one seed all blocks share backbone weights and data order. The last step's weights are "
-    "tested at a logit threshold of 0, so this run's test set chooses nothing."
+GLOSSARY = (
+    "A cell is one unit of work, such as one training run. A site is a place in a network where a "
+    "block goes. A prior is a map of where to look, made from the image, that some blocks take "
+    "beside their features. A floor is a score reached without a network. A narrowed network has "
+    "fewer channels than the published one, and its blocks keep a hidden width of at least 4."
 )
 DEVELOPED_ON = (
     "The prior and the lung finder were developed on six patients of COVID-19-CT-Seg, with their "
-    "labels, and on MedSeg's 100 slices. On that data they may favour blocks that take the prior. "
-    "The short suites' steps, widths and rates were chosen by the held-out DSC of networks without "
-    "attention, on the phantom, those slices and one fold of COVID-19-CT-Seg."
+    "labels, and on MedSeg's 100 slices. On that data they may favour blocks that take the prior."
 )
 
 
 def method_section(findings: Findings) -> Section:
-    results, only = findings.results, findings.suite.only
-    section = Section("Method").add("To repeat this run:", Code(results.command))
-    section.add(COUNTING if "count" in only else None, TIMING if "time" in only else None)
+    results = findings.results
+    section = Section("Methods, references and data", is_folded=True).add(
+        "The next paragraph can be pasted into a paper. It is also tables/methods.tex, and its "
+        "references are in tables/references.bib.",
+        methods_paragraph(findings),
+        Code("\n".join(map(str, references(findings)))) if references(findings) else None,
+        "To repeat this run:",
+        Code(results.command),
+        GLOSSARY,
+    )
     if findings.data:
         section.add(
-            f"{RECIPES[findings.suite.train.recipe]} {FAIRNESS} {labels.split_text(findings)}",
-            DEVELOPED_ON,
-            "Your own networks keep their own starting weights."
-            if any(not findings.networks[name].standard_name for name in findings.trained_networks)
-            else None,
+            data_table(findings.data, results.splits),
+            DEVELOPED_ON if findings.is_lung_ct and findings.trained else None,
             _recipes_table(findings),
-            table1(findings.data, results.splits),
         )
-    return section.add(
-        _lineup_table(findings),
-        _environments_table(findings),
-        f"Made by fambench {results.fambench_version}. The paper is {paper.CITATION}.",
-    )
+    return section.add(_lineup_table(findings), _environments_table(findings))
+
+
+def gpu_training_table(findings: Findings) -> Table:
+    """Runs that trained eagerly, and those that would not repeat exactly."""
+    rows = []
+    for (network, variant), row in findings.trained.items():
+        runs = row.runs.values()
+        eager = next(filter(None, (run.eager_because for run in runs)), None)
+        varying = next(filter(None, (run.unrepeatable_because for run in runs)), None)
+        if eager or varying:
+            rows.append([Value(network), v.block(variant), v.text(eager), v.text(varying)])
+    titles = ("Trained eagerly, because", "Would not repeat exactly, because")
+    columns = [NETWORK, BLOCK, *(Column(title, is_text=True) for title in titles)]
+    return Table("gpu-training", "Runs that the GPU handled differently", columns, rows)
 
 
 def _recipes_table(findings: Findings) -> Table:
@@ -78,14 +64,21 @@ def _recipes_table(findings: Findings) -> Table:
             Value(network),
             *(Value(f"{value:g}", value) for value in (r.width, r.batch, r.learning_rate)),
             *map(v.number, (r.steps, settings.seeds, r.threads)),
-            *map(Value, (r.precision, r.backend, r.prior_resize)),
+            *map(Value, (r.recipe, r.precision, r.backend, "yes" if r.compile else "no")),
+            v.text(r.prior_resize if findings.data and findings.data.has_prior else None),
         ]
         for network, r in recipes.items()
     ]
     columns = [
         NETWORK,
-        *map(Column, ("Width", "Batch", "Peak rate", "Steps", "Seeds", "Threads")),
-        *(Column(title, is_text=True) for title in ("Precision", "Backend", "Prior resized by")),
+        *(
+            Column(title, is_condition=True)
+            for title in ("Width", "Batch", "Peak rate", "Steps", "Seeds", "Threads")
+        ),
+        *(
+            Column(title, is_text=True, is_condition=True)
+            for title in ("Recipe", "Precision", "Backend", "Compiled", "Prior resized by")
+        ),
     ]
     return Table("recipes", "Training settings, alike for all blocks", columns, rows)
 

@@ -7,8 +7,7 @@ from fambench.records.counts import Counted
 from fambench.records.timing import MINIMAL_PASS, Interval, TimingGroup
 from fambench.report import labels
 from fambench.report import values as v
-from fambench.report.document import Column, Table, Value
-from fambench.report.sections.answer import BLOCK, NETWORK
+from fambench.report.document import BLOCK, NETWORK, Column, Table, Value
 
 
 def block_time_table(findings: Findings) -> Table:
@@ -173,11 +172,17 @@ def all_timings_table(findings: Findings) -> Table:
     body = [
         [
             v.text(each.cell.network),
-            v.block("minimal pass" if each.variant == MINIMAL_PASS else each.variant.block),
-            *map(Value, (shape_text(work.shape), work.precision, work.mode)),
+            v.block(
+                "minimal pass" if each.variant == MINIMAL_PASS else each.variant.but(backend=None)
+            ),
+            *map(
+                Value,
+                (shape_text(each.shape or ()), labels.workload_text(findings, work), work.mode),
+            ),
             v.text(findings.backend_of(each.variant, work.backend)),
             v.text(each.group and each.group.width),
             *map(v.measured, (each.median_ms, each.spread_ms, each.event_ms)),
+            v.measured(each.images_per_second if each.cell.network else None),
             v.ratio(each.ratio()),
             v.measured(each.peak_bytes, 1e-6),
             v.number(each.timings and len(each.timings.samples(each.variant))),
@@ -189,8 +194,8 @@ def all_timings_table(findings: Findings) -> Table:
     columns = [
         NETWORK,
         BLOCK,
-        *(Column(key.capitalize(), is_text=True) for key in words),
-        *map(Column, ("Width", "Time (ms)", "Spread (ms)", "Event time (ms)")),
+        *(Column(key.capitalize(), is_text=True, is_condition=True) for key in words),
+        *map(Column, ("Width", "Time (ms)", "Spread (ms)", "Event time (ms)", "Images/s")),
         Column("Ratio", "to the group's first; tuned to its other form"),
         Column("Peak memory (MB)"),
         Column("Rounds"),

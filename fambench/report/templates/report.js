@@ -17,3 +17,8 @@ function sortBy(heading) {
 for (const heading of document.querySelectorAll("th")) {
   heading.addEventListener("click", () => sortBy(heading));
 }
+
+// Paper has no folds.
+addEventListener("beforeprint", () => {
+  for (const fold of document.querySelectorAll("section > details")) fold.open = true;
+});
