@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test lint bench test-faults test-slurm test-lowest reference
+.PHONY: run test lint bench gpu-check test-faults test-slurm test-lowest reference
 
 run: .venv/installed
 	$(BIN)/fambench run $(ARGS)
@@ -16,7 +16,17 @@ lint: .venv/installed-dev
 	$(BIN)/lint-imports
 
 bench: .venv/installed-dev
-	$(BIN)/pytest -m target tests/benchmarks $(ARGS)
+	$(BIN)/pytest -m "target and not cuda" $(ARGS)
+
+# It installs nothing, so that it runs offline in the environment that PYTHON names.
+gpu-check: SHELL := bash
+gpu-check: export CUDA_DEVICE_MAX_CONNECTIONS := 32
+gpu-check:
+	set -o pipefail; { \
+		$(PYTHON) -c "import torch; print(torch.cuda.get_device_name(), torch.__version__)" || exit; \
+		$(PYTHON) -m pytest -q -m "cuda and not target" -n 8; tests=$$?; \
+		$(PYTHON) -m pytest -q -m "cuda and target" --durations 5 && exit $$tests; \
+	} 2>&1 | tee gpu-check.txt
 
 test-faults: .venv/installed-dev
 	$(BIN)/pytest -m faults $(ARGS)

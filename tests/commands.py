@@ -19,6 +19,7 @@ audit = false
 network_shape = "1x1x32x32"
 [time]
 seconds = 0.05
+processes = 1
 threads = 1
 ceilings = false
 network_shape = "1x1x32x32"

@@ -4,7 +4,7 @@ import numpy as np
 
 from fambench.records.counts import Counted, OpCounts
 from fambench.records.data import DataSummary, SplitSummary
-from fambench.records.lung_ct import LUNG_SCORING
+from fambench.records.lung_ct import lung_scoring
 from fambench.records.overlap import Confusion, overlap_shares
 from fambench.records.recipe import Recipe
 from fambench.records.results import Cell, Described, Environment, Outcome, Results
@@ -46,9 +46,11 @@ def train_cells(
     outcome="trained",
     recipe=None,
     environment=MACHINE,
+    budget=1,
+    control=None,
 ):
     """`dices` is seeds x patients."""
-    recipe = recipe or Recipe(steps=10 * len(losses))
+    recipe = recipe or Recipe(steps=10 * len(losses), precision="float32")
     steps = [10 * n for n in range(1, len(losses) + 1)]
     return [
         cell(
@@ -63,7 +65,8 @@ def train_cells(
             ),
             environment,
             network=network,
-            variant=Variant(block=block),
+            variant=Variant(block=block, control=control),
+            budget=budget,
             seed=seed,
             fold=0,
             shape=SHAPE,
@@ -73,7 +76,16 @@ def train_cells(
     ]
 
 
-def count_cell(block, params, macs, network="unet", unknown=None):
+def at_two_budgets(block, dices, early=None, **options):
+    early = dices if early is None else early
+    short = Recipe(steps=8, precision="float32")
+    return [
+        *train_cells(block, dices, **options),
+        *train_cells(block, early, budget=0.25, recipe=short, **options),
+    ]
+
+
+def count_cell(block, params, macs, network="unet", unknown=None, kind="count-network"):
     counts = OpCounts(
         params=params,
         macs=macs,
@@ -83,7 +95,7 @@ def count_cell(block, params, macs, network="unet", unknown=None):
         counted_on="shapes",
     )
     return cell(
-        "count-network",
+        kind,
         Counted(shape=SHAPE, width=1, counts=counts),
         network=network,
         variant=Variant(block=block),
@@ -92,7 +104,14 @@ def count_cell(block, params, macs, network="unet", unknown=None):
 
 
 def time_cell(
-    medians, noise=0.002, peaks=None, network="unet", environment=MACHINE, seed=0, **work
+    medians,
+    noise=0.002,
+    peaks=None,
+    network="unet",
+    environment=MACHINE,
+    seed=0,
+    kind="time-network",
+    **work,
 ):
     jitter = np.random.default_rng(seed)
     wall = {
@@ -107,7 +126,7 @@ def time_cell(
         peak_bytes=peaks or dict.fromkeys(medians, 1000),
         prior_ms=3.0,
     )
-    return cell("time-network", group, environment, network=network, workload=workload)
+    return cell(kind, group, environment, network=network, workload=workload)
 
 
 def run_of(cells, patients=8, lung_dice=0.3, **data):
@@ -160,7 +179,7 @@ def run_of(cells, patients=8, lung_dice=0.3, **data):
         blocks=[described(name) for name in blocks],
         networks=[described(name) for name in networks],
         data=DataSummary(**summary | data) if trained else None,
-        scoring=LUNG_SCORING if trained else None,
+        scoring=lung_scoring(bool(patients)) if trained else None,
         splits=[split] if trained else [],
         cells=[*cells, *[cell("floors", floors, fold=0)] * bool(trained)],
     )

@@ -55,11 +55,11 @@ def choose_stepping(stepper: Stepper, track: Track) -> Stepping:
 
 
 def _course(stepper: Stepper, step: Step, start: Snapshot) -> Tensor:
-    """The losses of the first steps."""
+    """The losses of the first steps, and zeros for the rest."""
     state = stepper.state
     state.restore(start)
     for _ in range(min(COMPARED_STEPS, stepper.recipe.steps)):
         stepper.advance(step)
-    losses = state.losses[: state.step].clone()
+    losses = state.losses.clone()
     state.restore(start)
     return losses

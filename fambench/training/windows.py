@@ -89,11 +89,12 @@ class Windows:
         image = (stored - mean) / std
         prior, target = None, self.category[samples]
         if "prior" in self.planes:
-            prior = self._gather("prior", self.prior_of[samples], origin, size)[0].float()
+            prior = self._gather("prior", self.prior_of[samples], origin, size)[0]
+            prior = _row_major(prior.float())
             prior = prior.zero_() if self.control == "zero-prior" else prior
         if "label" in self.planes:
             target = self._gather("label", samples, origin, size)[0]
-        return Batch((image if inside is None else image * inside).contiguous(), prior, target)
+        return Batch(_row_major(image if inside is None else image * inside), prior, target)
 
     def whole(self, samples: np.ndarray) -> Batch:
         """Samples of one size."""
@@ -121,6 +122,11 @@ class Windows:
         pixels = (place + self.offsets[samples].view(each)).view(len(samples) * prod(size))
         values = plane.index_select(0, pixels).view(len(samples), *size, -1).movedim(-1, 1)
         return values * inside[:, None], inside[:, None]
+
+
+def _row_major(maps: Tensor) -> Tensor:
+    """`contiguous` leaves one channel's strides alone, and convolutions would go channels-last."""
+    return maps.flatten().view(maps.shape)
 
 
 def moved(batch: Batch, device: torch.device) -> Batch:

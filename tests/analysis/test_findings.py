@@ -1,9 +1,11 @@
 """Statuses, verdicts, convergence, the leaderboard and the claims, on made-up records."""
 
+import re
+from itertools import chain, permutations
+
 import numpy as np
 import pytest
 
-from fambench.analysis.convergence import convergence
 from fambench.analysis.findings import Findings
 from fambench.analysis.latency import site_estimate
 from fambench.analysis.leaderboard import leaderboard, pareto_front
@@ -13,8 +15,10 @@ from fambench.analysis.paper.claims import claims
 from fambench.records.recipe import Recipe
 from fambench.records.results import Gpu
 from fambench.records.timing import RESIZE, SiteTimings, TimingGroup, Timings, Workload
+from fambench.records.variant import Variant
 from fambench.report.build import report_files
 from fambench.report.exports.tables import leaderboard_rows, table3_row
+from fambench.report.sections.answer import answers
 from tests.made_up import (
     CBAM,
     FAM,
@@ -22,6 +26,7 @@ from tests.made_up import (
     NONE,
     SE,
     SHAPE,
+    at_two_budgets,
     cell,
     count_cell,
     run_of,
@@ -45,7 +50,65 @@ def dices(mean, seeds=3, patients=8, noise=0.002):
 
 def compared(block_dices, **run):
     bare = dices(0.6, *block_dices.shape)
-    return Findings(run_of([*train_cells("none", bare), *train_cells("fam", block_dices)], **run))
+    return Findings(
+        run_of([*at_two_budgets("none", bare), *at_two_budgets("se", block_dices)], **run)
+    )
+
+
+def said(findings):
+    return {
+        each.block: f"{each.headline} {each.text}"
+        for each in answers(findings, leaderboard(findings))
+    }
+
+
+def with_prior(fam, early_fam=None, prior_input=0.6, early_none=0.5):
+    cells = [*at_two_budgets("none", dices(0.6), dices(early_none))]
+    cells += at_two_budgets("fam", dices(fam), dices(early_fam or fam - 0.1))
+    if prior_input:
+        cells += at_two_budgets(
+            "none", dices(prior_input), dices(prior_input - 0.1), control="prior-input"
+        )
+    return Findings(run_of(cells))
+
+
+@pytest.mark.parametrize(
+    ("run", "verdict", "words"),
+    [
+        ({}, "better", "better than no attention and than the prior as an input channel"),
+        ({"early_fam": 0.62}, "head start", "After 25% of the training that gain was +12."),
+        ({"prior_input": 0.651}, "same", "within a point of the prior as an input channel"),
+        ({"prior_input": 0.7}, "worse", "worse than the prior as an input channel"),
+        ({"prior_input": None}, "unresolved", "no network was trained with the prior as an input"),
+        (
+            {"early_none": 0.2, "early_fam": 0.21},
+            "unresolved",
+            "had not learned at the shorter budget",
+        ),
+    ],
+)
+def test_better_needs_a_lasting_gain_over_both_baselines(run, verdict, words):
+    findings = with_prior(0.65, **run)
+    assert findings.gains.overall(FAM).verdict == verdict
+    assert words in said(findings)["fam"]
+    assert re.search(r"changes DSC by \+(4\.9|5\.[01]) points", said(findings)["fam"])
+
+
+def test_one_budget_gives_no_better_and_no_place_on_the_front():
+    cells = [*train_cells("none", dices(0.6)), *train_cells("se", dices(0.7))]
+    findings = Findings(run_of([*cells, time_cell({"none": 1, "se": 2}, kind="time-trained")]))
+    assert (findings.gains.overall(SE).verdict, leaderboard(findings).front) == (
+        "unresolved",
+        {NONE},
+    )
+    assert "one budget only" in said(findings)["se"]
+
+
+def test_the_answer_says_what_to_run_next():
+    assert "run with --seeds 3" in said(compared(dices(0.9, seeds=1)))["se"]
+    noisy = dices(0.6) + np.array([[0.02], [-0.02], [0.005]])
+    assert re.search(r"one point, run with --seeds \d\d", said(compared(noisy))["se"])
+    assert "needs more patients" in said(compared(dices(0.6) + np.linspace(-0.2, 0.2, 8)))["se"]
 
 
 @pytest.mark.parametrize(
@@ -58,7 +121,7 @@ def compared(block_dices, **run):
     ],
 )
 def test_verdicts(block, verdict):
-    gain = compared(block).gain(FAM)
+    gain = compared(block).gains.overall(SE)
     assert gain.verdict == verdict
     assert gain.value == pytest.approx(block.mean() - dices(0.6).mean(), abs=1e-4)
 
@@ -73,7 +136,7 @@ def test_verdicts(block, verdict):
     ],
 )
 def test_too_little_evidence_gives_no_verdict(block, patients, reason):
-    gain = compared(block, patients=patients).gain(FAM)
+    gain = compared(block, patients=patients).gains.overall(SE)
     assert (gain.verdict, gain.reason, gain.estimate) == ("no verdict", reason, None)
 
 
@@ -93,25 +156,34 @@ def test_one_bad_or_missing_seed_marks_the_row_and_keeps_it_out_of_the_ranking()
 
 
 def test_a_block_that_fails_in_one_network_is_not_ranked_on_the_others():
-    cells = [time_cell({"none": 9, "se": 20, "fam": 10}, network=n) for n in ("unet", "fcn")]
+    cells = [
+        time_cell({"none": 9, "se": 20, "fam": 10}, network=n, kind="time-trained")
+        for n in ("unet", "fcn")
+    ]
     for network, fam in (("unet", 0.9), ("fcn", 0.1)):
         for block, dice in (("none", 0.6), ("se", 0.65), ("fam", fam)):
-            cells += train_cells(block, dices(dice), network)
+            cells += at_two_budgets(block, dices(dice), network=network)
     board = leaderboard(Findings(run_of(cells)))
     se, fam = board.entries
     assert (se.block, se.gain.verdict, board.front) == (SE, "better", {NONE, SE})
-    assert (fam.gain.verdict, fam.gain.reason) == ("no verdict", "not ok in fcn")
+    assert (fam.gain.verdict, fam.gain.reason) == ("no verdict", "it did not train in fcn")
 
 
-def test_convergence_by_hand():
-    bare = train_cells("none", dices(0.6, 1), losses=[0.9, 0.7, 0.5, 0.4])
-    fast = train_cells("fam", dices(0.6, 1), losses=[0.8, 0.4, 0.2, 0.2])
-    slow = train_cells("se", dices(0.6, 1), losses=[0.9, 0.8, 0.7, 0.6])
-    rows = Findings(run_of([*bare, *fast, *slow])).trained
-    found = convergence(rows["unet", FAM], rows["unet", NONE])
-    assert (found.steps_to_target, found.seconds_to_target) == (20, 3)
-    assert (found.mean_loss, found.final_loss) == pytest.approx((0.4, 0.2))
-    assert convergence(rows["unet", SE], rows["unet", NONE]).steps_to_target is None
+def test_convergence_has_one_target_whichever_row_is_the_baseline():
+    curves = [[0.9, 0.7, 0.5, 0.4], [0.8, 0.4, 0.2, 0.2], [0.9, 0.8, 0.7, 0.6]]
+    for names in permutations(["none", "fam", "se"]):
+        runs = (
+            train_cells(name, dices(0.6, 1), losses=c)
+            for name, c in zip(names, curves, strict=True)
+        )
+        findings = Findings(run_of(sorted(chain(*runs), key=lambda cell: cell.block != "none")))
+        found = [findings.convergence("unet", Variant(block=name)) for name in names]
+        assert [(each.steps_to_target, each.seconds_to_target) for each in found] == [
+            (30, 4.5),
+            (20, 3),
+            (40, 6),
+        ]
+    assert (found[1].mean_loss, found[1].final_loss) == pytest.approx((0.4, 0.2))
 
 
 def test_a_site_estimate_sums_sites_and_resizes_once_for_each_size():
@@ -119,7 +191,7 @@ def test_a_site_estimate_sums_sites_and_resizes_once_for_each_size():
         wall = {"fam": [ms] * 6, str(RESIZE): [0.5] * 6}
         return TimingGroup(
             workload=Workload(shape=shape),
-            variants=[FAM],
+            variants=[FAM, RESIZE],
             timings=Timings(device="cpu", wall_ms=wall),
         )
 
@@ -135,25 +207,44 @@ def test_a_site_estimate_sums_sites_and_resizes_once_for_each_size():
     ]
 
 
-def test_the_leaderboard_charges_the_prior_and_marks_the_front():
+def test_cost_and_gain_come_from_the_trained_model():
     cells = [time_cell({"none": 100, "se": 101, "cbam": 130, "fam": 120}, noise=0)]
+    cells += [
+        time_cell({"none": 10, "se": 11, "cbam": 13, "fam": 12}, noise=0, kind="time-trained")
+    ]
+    cells += at_two_budgets("none", dices(0.6), control="prior-input")
     for block, params, dice in (
         ("none", 0, 0.6),
         ("se", 32, 0.62),
-        ("cbam", 131, 0.61),
+        ("cbam", 131, 0.615),
         ("fam", 132, 0.7),
     ):
-        cells += [count_cell(block, 1000 + params, 10 * params), *train_cells(block, dices(dice))]
-    board = leaderboard(Findings(run_of(cells)))
+        cells += [
+            count_cell(block, 1000 + params, 10 * params),
+            *at_two_budgets(block, dices(dice)),
+        ]
+        cells.append(count_cell(block, 100 + params // 8, 1000 + params, kind="count-trained"))
+    board = leaderboard(findings := Findings(run_of(cells)))
     summary = [
-        (e.block, e.added_params, e.added_operations, e.added_ms, e.block in board.front)
+        (
+            e.block,
+            e.trained.added_params,
+            e.trained.added_ms,
+            e.added_params,
+            e.added_ms,
+            e.block in board.front,
+        )
         for e in board.entries
     ]
     assert summary == [
-        (FAM, 132, 2640, 23, True),
-        (SE, 32, 640, 1, True),
-        (CBAM, 131, 2620, 30, False),
+        (FAM, 16, 5, 132, 23, True),
+        (SE, 4, 1, 32, 1, True),
+        (CBAM, 16, 3, 131, 30, False),
     ]
+    assert (
+        "adds 4 parameters (4.0%), 3.2% more MACs and 1.00 ms an image (10%)"
+        in said(findings)["se"]
+    )
     assert pareto_front({"none": (0, 0), "a": (1, -1), "b": (-1, 0)}) == {"b"}
 
 
@@ -211,10 +302,8 @@ def six_networks(fam_dice, environment=GPU, width=1.0, batch=1, **data):
 
 def test_claims_get_a_verdict_at_the_papers_scale():
     assert [claim.verdict for claim in six_networks(lambda _: 0.65)] == ["supported"] * 2
-    assert (
-        six_networks(lambda network: 0.55 if network == "fcn" else 0.65)[0].verdict
-        == "contradicted"
-    )
+    assert six_networks(lambda network: 0.55 if network == "fcn" else 0.65)[0].verdict == "mixed"
+    assert six_networks(lambda _: 0.55)[0].verdict == "contradicted"
     assert (
         six_networks(lambda network: 0.6 if network == "fcn" else 0.65)[0].verdict == "unresolved"
     )

@@ -57,6 +57,23 @@ def test_time_needs_opting_in_size_and_significance():
     assert failures(base, after(200, 240), time=0.0) == []  # a slower day
 
 
+@pytest.mark.parametrize(
+    "load", [{"waited_share": 0.2}, {"load_share": 0.5}, {"gpu_was_shared": True}]
+)
+def test_load_keeps_time_from_being_decided_and_compare_says_so(load):
+    slower = time_cell({"none": 100, "fam": 200})
+    group = slower.outcome.result
+    loaded = group.model_copy(update={"timings": group.timings.model_copy(update=load)})
+    slower = slower.model_copy(
+        update={"outcome": slower.outcome.model_copy(update={"result": loaded})}
+    )
+    checks = compare(
+        run_of([time_cell({"none": 100, "fam": 120})]), run_of([slower]), Tolerances(time=0.1)
+    )
+    assert [(check.status, check.fails) for check in checks] == [("disturbed", False)]
+    assert "kept 1 of the times from being decided" in gate_markdown(checks)
+
+
 def test_memory():
     base, new = (
         [time_cell({"none": 1, "fam": 1}, peaks={"none": 100, "fam": peak})] for peak in (100, 110)

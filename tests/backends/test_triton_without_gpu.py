@@ -10,8 +10,11 @@ import pytest
 import torch
 
 from fambench import CBAM, FAM, use_backend
+from fambench.training.stepper import Stepper
+from fambench.training.watching import watch
 from tests.backends.agreement import inputs_for
 from tests.backends.triton_setup import OverPrimitives, treat_the_cpu_as_a_gpu
+from tests.training.helpers import CPU, RecordingTrack, experiment
 
 triton = pytest.importorskip("triton")
 
@@ -63,3 +66,13 @@ def test_every_kernel_compiles_for_an_h100(binaries):
         *("gate_gradients", "feature_gradients", "map_gradients", "tap_gradients"),
     }
     assert all(binary.startswith(b"\x7fELF") for binary in binaries.values())
+
+
+@pytest.mark.parametrize("block", ["se", "cbam", "fam"])
+def test_the_kernels_do_not_keep_a_training_step_from_being_a_graph(block, monkeypatch):
+    launched = []
+    treat_the_cpu_as_a_gpu(monkeypatch)
+    monkeypatch.setattr(triton.JITFunction, "run", lambda kernel, *_, **__: launched.append(kernel))
+    stepper = Stepper(experiment(block, backend="tuned", precision="bfloat16"), CPU)
+    assert watch(stepper, RecordingTrack()).obstacle is None
+    assert launched

@@ -1,6 +1,10 @@
 """Each benchmark states its figures against their targets; a table of them ends the run."""
 
 import math
+import shutil
+import subprocess
+import sys
+from contextlib import ExitStack
 
 import pytest
 
@@ -35,3 +39,39 @@ def pytest_terminal_summary(terminalreporter):
     if LINES:
         terminalreporter.section("targets")
         terminalreporter.write_line("\n".join(LINES))
+
+
+# Streams memory in bursts of 20 to 500 ms, with pauses as long.
+BURSTS = """
+import random, sys, time, numpy
+random.seed(sys.argv[1])
+array = numpy.ones(2**23)
+while True:
+    end = time.monotonic() + random.uniform(0.02, 0.5)
+    while time.monotonic() < end:
+        array *= 1.0
+    time.sleep(random.uniform(0.02, 0.5))
+"""
+
+
+@pytest.fixture(params=["idle", "loaded"])
+def machine(request):
+    with ExitStack() as stack:
+        for seed in range(2 if request.param == "loaded" else 0):
+            load = stack.enter_context(subprocess.Popen([sys.executable, "-c", BURSTS, str(seed)]))
+            stack.callback(load.kill)
+        yield request.param
+
+
+@pytest.fixture(scope="session")
+def real_data(shared_data, tmp_path_factory):
+    """A data set's folder, and the options that it needs."""
+    unpacked = tmp_path_factory.mktemp("cifar10")
+    shutil.unpack_archive(shared_data / "cifar10.zip", unpacked)
+    return {
+        "hippocampus": (shared_data / "hippocampus", {"dims": 3}),
+        "chasedb1": (shared_data / "chasedb1", {"masks": "1stHO"}),
+        "cwfid": (shared_data / "cwfid", {}),
+        "cifar10": (unpacked, {}),
+        "covid20-128": (shared_data / "covid20-128", {}),
+    }

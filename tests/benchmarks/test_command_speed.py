@@ -2,14 +2,16 @@
 
 import subprocess
 import sys
-from time import perf_counter
+from contextlib import suppress
+from time import perf_counter, sleep
 
+import psutil
 import pytest
 
 import fambench
 from fambench import api
 from fambench.execution.progress import Progress
-from fambench.runs.suite import load_suite
+from fambench.runs.suite import read_request
 from fambench.storage.folder import RunFolder
 from tests.commands import command
 
@@ -57,14 +59,16 @@ def test_report(short_quick, target):
 
 def test_resuming_and_reporting_stay_linear(short_quick, target, tmp_path):
     """Every cell is filled with a copy of its first seed's outcome, so that none has to run."""
-    first = {(c.kind, c.network, c.block): c.outcome for c in short_quick.results.cells}
+    first = {(c.kind, c.network, c.variant): c.outcome for c in short_quick.results.cells}
 
     def resume(seeds):
         folder = RunFolder(tmp_path / str(seeds))
-        suite = load_suite("quick", {"only": ["train"], "train": {"seeds": seeds, "steps": 4}})
+        suite = read_request("quick").plus(
+            {"only": ["train"], "train": {"seeds": seeds, "steps": 4}}
+        )
         with folder.claimed():
             for cell in api.plan(suite, "", Progress(True), "cpu", None, None, "local").plan.cells:
-                folder.store.write_outcome(cell.key, first[cell.kind, cell.network, cell.block])
+                folder.store.write_outcome(cell.key, first[cell.kind, cell.network, cell.variant])
         return seconds(
             command(
                 "run",
@@ -82,6 +86,31 @@ def test_resuming_and_reporting_stay_linear(short_quick, target, tmp_path):
             1,
         )
 
-    small, large = resume(52), resume(208)
-    target("Planning, resuming and reporting 4,993 cells", large, unit="s")
-    target("The same, over that for 1,249 cells", large / small, at_most=4, unit="x")
+    small, large = resume(21), resume(84)
+    target("Planning, resuming and reporting 5,040 training runs", large, unit="s")
+    target("The same, over that for 1,260", large / small, at_most=4, unit="x")
+
+
+def seconds_and_gigabytes(*words):
+    """The memory is the most that the command's processes held together."""
+    start, most = perf_counter(), 0
+    process = psutil.Popen(command(*words), stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    while process.poll() is None:
+        with suppress(psutil.Error):
+            family = [process, *process.children(recursive=True)]
+            most = max(most, sum(each.memory_full_info().pss for each in family))
+        sleep(2)
+    assert process.returncode == 0
+    return perf_counter() - start, most / 1e9
+
+
+@pytest.mark.parametrize("name", ["phantom", "hippocampus", "chasedb1", "cwfid", "cifar10"])
+def test_the_default_suite(name, request, target, tmp_path):
+    words = ["run", "--device", "cpu", "--out", tmp_path]
+    if name != "phantom":
+        path, reading = request.getfixturevalue("real_data")[name]
+        words += ["--data", path, *(f"--{key}={value}" for key, value in reading.items())]
+    took, gigabytes = seconds_and_gigabytes(*words)
+    target(f"fambench run, {name}", took, at_most=300 if name == "phantom" else 600, unit="s")
+    target(f"fambench run, {name}, memory", gigabytes, at_most=4, unit="GB")
+    assert set(fambench.load(tmp_path).summary.query("attention == 'none'").status) == {"ok"}

@@ -6,9 +6,10 @@ from time import perf_counter
 
 import pytest
 import torch
-from fambench.runs.count_cells import count_network
 
 from fambench import BlockSpec, build_network
+from fambench.measures.count import count_network
+from fambench.measures.planner import Subject
 from fambench.networks.spec import NetworkSpec
 from tests.counting.usual_calls import usual_counts
 
@@ -40,7 +41,7 @@ def test_outside_counters_against_their_usual_calls(target):
     for name in NetworkSpec.built_in:
         start = perf_counter()
         counted = count_network(
-            None, NetworkSpec.parse(name), BlockSpec.parse("fam"), IMAGE, 1.0, True
+            None, NetworkSpec.parse(name), Subject(BlockSpec.parse("fam")), (IMAGE, 1.0, None), True
         )
         ours += (middle := perf_counter()) - start
         expected = usual_counts(build_network(name, "fam"), torch.rand(IMAGE), torch.rand(IMAGE))

@@ -12,7 +12,7 @@ import torch
 from fambench import build_network, time_calls, use_backend
 from fambench.backends.switch import ran_plain
 from fambench.timing.calls import module_call
-from fambench.timing.ceilings import floor_call
+from fambench.timing.ceilings import minimal_pass
 from tests.benchmarks.test_block_speed import BLOCKS, IMAGE_SHAPE, PAPER_SHAPE, inputs_for, label
 
 
@@ -68,7 +68,7 @@ def note(target, bench):
 def test_fam_inference(bench, note):
     forms, inputs = bench.forms("fam"), bench.inputs("fam", bench.block_shape)
     calls = {form: module_call(module, inputs) for form, module in forms.items()}
-    timings = bench.time(calls | {"floor": floor_call(inputs[0], "inference")})
+    timings = bench.time(calls | {"floor": minimal_pass(inputs[0], "inference")})
     assert not ran_plain(forms["tuned"])
     what = f"FAM inference at {label(bench.block_shape)}"
     note(what, timings, "tuned", "floor", at_most=1.3)

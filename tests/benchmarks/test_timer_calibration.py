@@ -1,9 +1,5 @@
 """How often the timer is wrong about work whose true ratio is known."""
 
-import subprocess
-import sys
-from contextlib import ExitStack
-
 import numpy as np
 import pytest
 import torch
@@ -14,26 +10,6 @@ from fambench import time_calls
 
 pytestmark = pytest.mark.target
 TRIALS, PEER_TRIALS = 200, 30
-# Streams memory in bursts of 20 to 500 ms, with pauses as long.
-BURSTS = """
-import random, sys, time, numpy
-random.seed(sys.argv[1])
-array = numpy.ones(2**23)
-while True:
-    end = time.monotonic() + random.uniform(0.02, 0.5)
-    while time.monotonic() < end:
-        array *= 1.0
-    time.sleep(random.uniform(0.02, 0.5))
-"""
-
-
-@pytest.fixture(params=["idle", "loaded"])
-def machine(request):
-    with ExitStack() as stack:
-        for seed in range(2 if request.param == "loaded" else 0):
-            load = stack.enter_context(subprocess.Popen([sys.executable, "-c", BURSTS, str(seed)]))
-            stack.callback(load.kill)
-        yield request.param
 
 
 FEATURES, GATE, OUT = torch.rand(16, 128, 128), torch.rand(16, 1, 1), torch.empty(16, 128, 128)

@@ -8,16 +8,15 @@ import cv2
 import numpy as np
 import pytest
 import torch
-from fambench.training.loop import rate_at
-from fambench.training.metrics import lesion_log_odds, pixel_counts, score
 from torch import nn
 
 import fambench
-from fambench.analysis.accuracy import headline_dsc
 from fambench.data.cache import prepare
 from fambench.data.splits import make_splits
 from fambench.networks.weights import steady_start
 from fambench.runs.suite import load_suite
+from fambench.tasks import task_for
+from fambench.training.optimisers import rates
 from fambench.training.sampler import sample_order
 from tests.benchmarks.usual import USUAL
 
@@ -26,16 +25,16 @@ FAST = {"precision": "bfloat16", "backend": "tuned"}
 
 
 class PlainLoop:
-    """The same recipe, slices and order as ours. The priors are made beforehand, for free."""
+    """Our rates, slices and order. It gets its priors for free, and does no augmentation."""
 
     def __init__(self, size, folder):
         self.data, self.folder = prepare(None, size), folder
         self.split = make_splits(self.data)[0]
-        planes = (
-            self.data.plane("image"),
-            255 * self.data.plane("prior"),
-            255 * (self.data.plane("masks") & 1),
-        )
+        self.task = task_for(self.data)
+        planes = [
+            scale * self.data.plane(name).reshape(-1, *size).astype(float)
+            for name, scale in (("image", 1), ("prior", 255), ("label", 255))
+        ]
         for index, kind in product(range(len(planes[0])), range(3)):
             cv2.imwrite(folder / f"{index}-{kind}.png", planes[kind][index].round().astype("uint8"))
 
@@ -53,13 +52,13 @@ class PlainLoop:
             "min_hidden": 4 if recipe.width < 1 else 1,
         }
         model = fambench.build_network(network, usual or "none", recipe.width)
-        steady_start(model.backbone, lesion_log_odds(self.data, self.split.train))
+        steady_start(model.backbone, self.task.head_bias(self.split.train))
         optimiser, seconds = torch.optim.Adam(model.parameters()), []
         order = sample_order(self.split.train, self.data.positive, 0, recipe.steps * recipe.batch)
         for step, indices in enumerate(order.reshape(recipe.steps, -1)):
             start = perf_counter()
             image, prior, lesion = self.batch(indices)
-            optimiser.param_groups[0]["lr"] = rate_at(step, recipe)
+            optimiser.param_groups[0]["lr"] = rates(recipe)[step]
             optimiser.zero_grad()
             loss = nn.BCEWithLogitsLoss()(model(image, prior), lesion)
             loss.backward()
@@ -70,9 +69,9 @@ class PlainLoop:
 
     @torch.no_grad()
     def dsc(self, model):
-        image, prior, lesion = self.batch(self.split.test)
-        counts = pixel_counts((model.eval()(image, prior) > 0).numpy(), (lesion > 0).numpy())
-        return headline_dsc(score(counts, self.data.patient[self.split.test]))
+        test = self.split.test
+        predictions = map(self.task.predict, model.eval()(*self.batch(test)[:2]), test)
+        return self.task.score(test, predictions, is_brief=True).mean("dsc")
 
 
 def ours(out, **options):

@@ -77,8 +77,10 @@ def test_dry_run_lists_what_is_left_and_writes_nothing(smoke):
     text = fambench(
         "run", "smoke", "--device", "cpu", "--seeds", 2, "--out", out, "--dry-run"
     ).stdout
-    assert re.findall(r"to do +train unet (\w+) .* seed 1", text) == ["none", "se", "cbam", "fam"]
-    assert re.search(r"4 to run\.\n.*time .* memory .* GB, disk", text)
+    # The baseline with the prior as an input is the second `none`. Each is run at two budgets.
+    left = re.findall(r"to do +train unet (\w+) .* seed 1", text)
+    assert sorted(left) == sorted(2 * ["none", "se", "cbam", "fam", "none"])
+    assert re.search(r"10 to run\.\n.*time .* memory .* GB, disk", text)
     assert sorted(out.rglob("*")) == before
 
 

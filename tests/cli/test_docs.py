@@ -50,10 +50,12 @@ def write_sample_data(folder):
     from fambench.data.cache import prepare
 
     phantom = prepare(None, (64, 64))
-    for kind, planes in (("images", phantom.plane("image")), ("masks", phantom.plane("masks") & 1)):
+    for kind, plane in (("images", "image"), ("masks", "label"), ("lungs", "lung")):
         (folder / kind).mkdir(parents=True)
         for index in range(48):
-            cv2.imwrite(folder / kind / f"patient{index // 8}_{index % 8}.png", planes[index])
+            cv2.imwrite(
+                folder / kind / f"patient{index // 8}_{index % 8}.png", phantom.sample(plane, index)
+            )
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)

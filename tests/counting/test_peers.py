@@ -7,12 +7,13 @@ from importlib.metadata import version
 
 import pytest
 import torch
-from fambench.runs.count_cells import count_block, count_network
 from torch import nn
 
 from fambench import BlockSpec, build_network, count_ops
 from fambench.counting.distributions import distribution_of
 from fambench.counting.peers import count_with_peers
+from fambench.measures.count import count_block, count_network
+from fambench.measures.planner import Subject
 from fambench.networks.spec import NetworkSpec
 from tests.counting.usual_calls import usual_counts
 
@@ -25,7 +26,7 @@ def peers(module, *inputs):
 def test_shortcuts_equal_the_usual_calls(network):
     shape, block = (1, 1, 70, 90), "cbam" if network == "deeplabv3plus" else "fam"
     ours = count_network(
-        None, NetworkSpec.parse(network), BlockSpec.parse(block), shape, 0.25, True
+        None, NetworkSpec.parse(network), Subject(BlockSpec.parse(block)), (shape, 0.25, None), True
     )
     usual = usual_counts(build_network(network, block, 0.25), torch.rand(shape), torch.rand(shape))
     assert {name: peer.value for name, peer in ours.peers.items()} == usual

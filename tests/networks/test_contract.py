@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from fambench import InputError, build_network, count_ops
-from fambench.analysis import paper
+from fambench.analysis.paper import printed
 from fambench.errors import NotApplicableError
 from fambench.networks.weights import steady_start
 from fambench.records.task import Signature
@@ -32,13 +32,13 @@ pytestmark = pytest.mark.parametrize("network", EXPECTED)
 def test_counts_at_full_size(network):
     sites, *params = EXPECTED[network]
     image = torch.empty(1, 1, 672, 752, device="meta")
-    for block, expected in zip(paper.BLOCKS, params, strict=True):
+    for block, expected in zip(printed.BLOCKS, params, strict=True):
         with torch.device("meta"):
             model = build_network(network, block)
         counts = count_ops(model, image, image)
         assert (len(model.sites()), counts.params, counts.unknown) == (sites, expected, {})
         assert counts.paper_rule_macs / 1e9 == pytest.approx(
-            paper.TABLE3[network, block].gmacs, rel=0.01
+            printed.TABLE3[network, block].gmacs, rel=0.01
         )
         if block == "none":
             assert round(counts.macs / 1e9, 3) == TRUE_GMACS[network]
@@ -53,7 +53,7 @@ def test_logits_have_the_size_of_the_image(network):
         assert (logits.shape, logits.isfinite().all()) == (image.shape, True)
 
 
-@pytest.mark.parametrize("block", paper.BLOCKS)
+@pytest.mark.parametrize("block", printed.BLOCKS)
 def test_every_weight_gets_a_gradient_at_batch_1(network, block):
     model, image = build_network(network, block, width=1 / 16), torch.rand(1, 1, 33, 47)
     model(image, image).mean().backward()

@@ -235,5 +235,5 @@ def test_the_command_lists_names_shapes_and_layouts(capsys):
     }
     sites("fcn", "1x1x50x50", "skips", json=False)
     assert "fcn at 1x1x64x64 has 2 sites" in capsys.readouterr().out
-    with pytest.raises(InputError, match="four or five"):
+    with pytest.raises(InputError, match="give 4 sizes"):
         sites("fcn", "50x50", None, json=False)

@@ -22,10 +22,12 @@ def names():
 def crowded(names, tmp_path_factory):
     """The folder of a report on twenty blocks, some with names that are markup somewhere."""
     generator, blocks = np.random.default_rng(0), ["none", *names]
-    cells = [time_cell({name: 100 + 3 * index for index, name in enumerate(blocks)})]
+    medians = {name: 100 + 3 * index for index, name in enumerate(blocks)}
+    cells = [time_cell(medians, kind=kind) for kind in ("time-network", "time-trained")]
     for index, name in enumerate(blocks):
         dices = generator.normal(0.6, 0.02) + generator.normal(0, 0.01, (3, 8))
-        cells.append(count_cell(name, 1000 + 7**index % 1201 * bool(index), 10**6 + index))
+        counts = 1000 + 7**index % 1201 * bool(index), 10**6 + index
+        cells += [count_cell(name, *counts, kind=f"count-{k}") for k in ("network", "trained")]
         cells += train_cells(
             name, dices, losses=list(generator.uniform(0.8, 1.2) / np.arange(1, 20))
         )

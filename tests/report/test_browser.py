@@ -20,7 +20,7 @@ PROBE = """
 <iframe style="width: 360px; height: 700px; border: 0" srcdoc="{report}"></iframe><pre></pre>
 <script>
 addEventListener("load", () => {{
-  const page = frames[0].document, table = page.getElementById("leaderboard");
+  const page = frames[0].document, table = page.getElementById("summary");
   const column = (index) => [...table.tBodies[0].rows].map((row) => row.cells[index].textContent);
   const sortedBy = (index) => {{
     table.tHead.rows[0].cells[index].querySelector("button").click();
@@ -54,9 +54,9 @@ def test_it_sorts_fits_a_phone_and_needs_nothing_else(crowded, names, tmp_path):
     dom = chromium(tmp_path, "--dump-dom", probe.as_uri())
     seen = json.loads(html.unescape(re.search(r"</iframe><pre>(.*?)</pre>", dom, re.S)[1]))
     rising, falling = (
-        [int(text.replace(",", "")) for text in seen[key]] for key in ("rising", "falling")
+        [float(text.replace(",", "")) for text in seen[key]] for key in ("rising", "falling")
     )
-    assert sorted(seen["names"]) == sorted(names)
+    assert sorted(seen["names"]) == sorted(["none", *names])
     assert seen["hidden"] == 0
     assert rising == sorted(rising) == falling[::-1]
     assert (seen["overflow"], seen["injected"], seen["fetched"], seen["images"]) == (
@@ -75,4 +75,4 @@ def test_the_last_column_of_the_widest_table_is_printed(crowded, tmp_path):
     text = subprocess.check_output(
         ["pdftotext", "-layout", tmp_path / "report.pdf", "-"], text=True
     )
-    assert re.search(r"unet +fam .* 86\.56 .* 110 +ok", text)
+    assert re.search(r"fam +31,262\.25 .* 86\.56 +767 +110", text)

@@ -102,7 +102,7 @@ def test_side_by_side_keeps_unlike_lung_masks_apart():
         )
 
     alike = markdown(side_by_side({"a": run(10, "automatic"), "b": run(30, "automatic")}))
-    assert "| unet | se | 20.0 | 60.0 | 2.000" in alike
+    assert "| se | 20.0 | 60.0 | 2.000" in alike
     assert "62.50" in alike
     assert "62.50" not in markdown(
         side_by_side({"a": run(10, "automatic"), "b": run(30, "supplied")})

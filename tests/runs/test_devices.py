@@ -14,7 +14,7 @@ from fambench.execution.pool import Pool
 from fambench.execution.progress import Progress
 from fambench.execution.resources import find_resources
 from fambench.execution.slurm import sbatch_options
-from fambench.measures.timed_groups import _calmer_of_two
+from fambench.measures.timed_groups import calmer_of_two
 from fambench.records.checks import Checked
 from fambench.records.results import Cell
 from fambench.records.suite import SlurmSettings
@@ -63,7 +63,7 @@ def test_planning_leaves_the_callers_settings_alone():
 )
 def test_a_disturbed_group_is_measured_once_more(waits, kept):
     tries = (Timings(device="cpu", wall_ms={}, waited_share=share) for share in waits)
-    assert _calmer_of_two(tries.__next__).waited_share == kept
+    assert calmer_of_two(tries.__next__).waited_share == kept
 
 
 def test_a_faulty_device_costs_no_cell(tmp_path):
@@ -73,13 +73,13 @@ def test_a_faulty_device_costs_no_cell(tmp_path):
         def work(context):
             if context.device.index not in works_on:
                 raise torch.OutOfMemoryError("full")
-            return Checked(cases=1, findings=[])
+            return Checked(trials=1, problems=[])
 
         return Job(Cell(key=key, kind="check"), "train", work, lambda: Forecast(1), "device")
 
     store = Store(tmp_path)
-    with Pool(store, ["cpu:0", "cpu:1"], 60) as pool:
-        pool.run([*(job(key, [1]) for key in "abcd"), job("hopeless", [])], Progress(quiet=True))
+    with Pool(store, ["cpu:0", "cpu:1"], Progress(quiet=True)) as pool:
+        pool.run([*(job(key, [1]) for key in "abcd"), job("hopeless", [])])
     assert [store.read_outcome(key).absence for key in "abcd"] == [None] * 4
     assert store.read_outcome("hopeless").absence.status == "out of memory"
 

@@ -1,5 +1,7 @@
 """A new kind of cell needs its own class and a line in MEASURES, and nothing else."""
 
+from types import SimpleNamespace
+
 import pytest
 
 from fambench.execution.job import Forecast
@@ -10,7 +12,7 @@ from fambench.records.keys import PACKAGE
 from fambench.records.timing import Ceilings
 from fambench.runs import plan
 from fambench.runs.execute import measure_once
-from fambench.runs.suite import validated
+from fambench.runs.suite import Request
 
 
 class Guessing:
@@ -26,10 +28,10 @@ class Guessing:
 
 def test_a_new_measure_is_planned_run_and_stored(monkeypatch):
     monkeypatch.setattr(plan, "MEASURES", [*MEASURES, Guessing()])
-    suite = validated({"name": "s", "blocks": ["se"], "networks": []}, "the test")
-    suite = suite.model_copy(update={"only": ["guess"]})
+    suite = Request("the test", {"name": "s", "blocks": ["se"], "networks": []}).resolved()
+    request = SimpleNamespace(resolved=lambda *_: suite.model_copy(update={"only": ["guess"]}))
     resources = find_resources(suite, "cpu", None, 1, "local")
-    (cell,) = measure_once(suite, resources, Progress(quiet=True)).cells
+    (cell,) = measure_once(request, resources, Progress(quiet=True)).cells
     assert (cell.kind, cell.result(Ceilings).bytes_per_second) == ("guess", 2)
 
 

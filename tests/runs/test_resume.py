@@ -64,8 +64,9 @@ def test_only_missing_work_is_done(tmp_path):
         return fresh
 
     own = f"{tmp_path / 'scaled.py'}:Scaled"
-    own_cells = {(kind, "Scaled") for kind in ("check", "count-block", "count-network", "train")}
-    groups = {(kind, None) for kind in ("time-blocks", "time-network", "time-sites")}
+    kinds = "check", "count-block", "count-network", "count-trained", "train"
+    own_cells = {(kind, "Scaled") for kind in kinds}
+    groups = {(f"time-{kind}", None) for kind in ("blocks", "network", "sites", "trained")}
     measured()
     assert measured() == set()
     assert measured(attention=own) == own_cells | groups

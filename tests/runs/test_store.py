@@ -39,6 +39,8 @@ def test_a_run_stored_by_an_earlier_release_opens_whole(stored, tmp_path):
     for name in ("table2.csv", "table3.csv", "runs.csv", "timings.csv"):
         for then, now in zip(read_csv(stored / name), read_csv(folder / name), strict=True):
             del then["reason"]  # wording may change, and figures may not
+            for unit in ("steps", "seconds"):  # now `_to_target`, by a fairer rule
+                then.pop(f"{unit}_to_baseline", None)
             assert then.items() <= now.items()
     weights = [row["weights"] for row in read_csv(folder / "runs.csv") if row["attention"] == "fam"]
     build_network("unet", "fam", 1 / 64).load_state_dict(load_file(folder / weights[0]))

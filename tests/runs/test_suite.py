@@ -4,7 +4,7 @@ import pytest
 
 from fambench import InputError, api
 from fambench.execution.progress import Progress
-from fambench.runs.suite import SHIPPED, load_suite
+from fambench.runs.suite import SHIPPED, load_suite, read_request
 
 
 def written(tmp_path, text):
@@ -14,8 +14,9 @@ def written(tmp_path, text):
 
 
 def planned(suite="quick", **settings):
-    resolved = load_suite(suite, settings)
-    return api.plan(resolved, "", Progress(quiet=True), "cpu", None, None, "local").plan
+    return api.plan(
+        read_request(suite).plus(settings), "", Progress(quiet=True), "cpu", None, None, "local"
+    ).plan
 
 
 @pytest.mark.parametrize("name", SHIPPED)
@@ -25,7 +26,7 @@ def test_shipped_suites_load(name):
 
 def test_the_paper_suite_is_the_papers_protocol():
     train = load_suite("paper").train
-    recipe = train.recipe_for("unet", training_slices=2815)
+    recipe = train.recipe_for("unet", 2815)
     assert (recipe.steps, recipe.batch, recipe.learning_rate, recipe.width) == (
         281_500,
         1,
@@ -69,6 +70,8 @@ def test_paths_are_relative_to_the_suite(tmp_path):
     [
         ("[train]\nstpes = 3", "Did you mean 'train.steps'"),
         ("[trian]\nsteps = 3", "Did you mean 'train'"),
+        ("[train]\nlr = 3", "Did you mean 'train.learning_rate'"),
+        ('[train]\ncompile = "atuo"', "Did you mean 'auto'"),
         ("seeds = 3", r"belongs in \[train\]"),
         ("[train]\nblocks = []", "belongs at the top"),
         ("[train.per_network.fcn]\nstep = 3", "Did you mean 'train.per_network.fcn.steps'"),
@@ -120,4 +123,74 @@ def test_keys_follow_what_decides_a_result():
         "time-blocks",
         "time-network",
         "time-sites",
+        "time-trained",
     }
+
+
+def test_a_run_that_can_give_verdicts_trains_a_second_budget_and_the_priors_baseline():
+    def trained(**train):
+        return {
+            (str(c.variant), c.recipe.steps)
+            for c in planned("smoke", blocks=["fam"], train=train).of_kind("train")
+        }
+
+    names = ["none", "fam", "none + prior-input"]
+    assert trained() == trained(seeds=2, budgets=[1]) == {(name, 80) for name in names}
+    assert trained(seeds=2) == {(name, steps) for name in names for steps in (20, 80)}
+
+
+def test_a_gpu_has_its_own_defaults_which_options_override():
+    request = read_request("standard")
+    on_cpu, on_gpu = request.resolved(), request.resolved(on_gpu=True)
+    assert (on_cpu.train.networks, on_cpu.time.graphs, on_cpu.time.precisions) == (
+        ["unet"],
+        [False],
+        ["float32"],
+    )
+    assert (len(on_gpu.train.networks), on_gpu.time.graphs, on_gpu.time.precisions) == (
+        6,
+        [False, True],
+        ["float32", "bfloat16"],
+    )
+    assert on_gpu.train.width >= 0.25 and on_gpu.train.batch >= 8 and on_gpu.train.steps >= 2000
+    assert request.plus({"train": {"steps": 5}}).resolved(on_gpu=True).train.steps == 5
+
+
+@pytest.mark.parametrize(
+    ("suite", "train", "expected"),
+    [
+        ("quick", {}, ("bfloat16", True, False, 32)),
+        ("quick", {"steps": 10**6, "width": 1}, ("bfloat16", True, True, 32)),
+        ("quick", {"cuda_graph": False}, ("bfloat16", False, False, 1)),
+        ("paper", {"size": "64x64"}, ("float32", True, False, 32)),
+    ],
+)
+def test_what_a_gpu_trains_with(suite, train, expected):
+    """Planning for a cluster's GPUs needs none here."""
+    settings = {
+        "only": ["train"],
+        "networks": ["unet"],
+        "slurm": {"gpus": 1},
+        "data": {"required": False},
+        "train": train,
+    }
+    job = api.plan(
+        read_request(suite).plus(settings), "", Progress(True), "auto", None, None, "slurm"
+    ).jobs[-1]
+    assert (
+        job.cell.recipe.precision,
+        job.cell.recipe.cuda_graph,
+        job.cell.recipe.compile,
+        job.company,
+    ) == expected
+
+
+def test_replacing_a_networks_own_attention_adds_the_baseline_without_it():
+    plan = planned(
+        "smoke", only=["count"], blocks=["eca,replace=SEModule"], networks=["timm:seresnet18"]
+    )
+    assert [block.name for block in plan.blocks] == [
+        "none",
+        "eca (replace=SEModule)",
+        "none (replace=SEModule)",
+    ]

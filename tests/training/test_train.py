@@ -1,85 +1,108 @@
 """Whole training runs, a few steps long."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 
 import numpy as np
 import pytest
 import torch
-from fambench.training.loop import rate_at
+from monai.losses import DiceCELoss
 from safetensors.torch import load
 from torch import nn
 
-from fambench import FAM, SE, BlockSpec, build_network
-from fambench.data.cache import prepare
-from fambench.data.splits import make_splits
-from fambench.networks.spec import NetworkSpec
+from fambench import FAM, SE, InputError, build_network
 from fambench.records.recipe import Recipe
-from fambench.tasks.lung_ct import LungCt
-from fambench.training.batches import Batches
 from fambench.training.checkpoint import as_safetensors
+from fambench.training.losses import LossSpec
+from fambench.training.optimisers import rates
 from fambench.training.sampler import sample_order
-from fambench.training.train import Experiment, _curve, starting_model, train
-
-CPU = torch.device("cpu")
-
-
-@dataclass
-class Checkpoints:
-    start: bytes | None = None
-    checkpoint_seconds: float = 1e9
-    written: list = field(default_factory=list)
-
-    def read_checkpoint(self):
-        return self.start
-
-    def write_checkpoint(self, state):
-        self.written.append(state)
-
-    def progress(self, share=None):
-        pass
+from fambench.training.train import _curve
+from fambench.training.windows import Windows
+from tests.training.helpers import CPU, Checkpoints, experiment, finished, record
 
 
-def experiment(block="fam", network="unet", control=None, **recipe):
-    data = prepare(None, (32, 32))
-    settings = Recipe(**{"width": 1 / 16, "steps": 6} | recipe)
-    return Experiment(
-        NetworkSpec.parse(network),
-        BlockSpec.parse(block),
-        settings,
-        LungCt(data),
-        make_splits(data)[0],
-        1,
-        control,
-    )
-
-
-def record(planned, checkpoints=None, device=CPU):
-    return train(planned, device, checkpoints or Checkpoints()).record.model_copy(
-        update={"seconds": 0}
-    )
-
-
-def test_the_paper_recipe_equals_a_plain_loop():
-    planned = experiment(recipe="paper", batch=1, learning_rate=0.001, channels_last=False, steps=5)
+def plain_losses(planned, optimiser_of, loss_of):
     torch.manual_seed(1)
-    model = build_network("unet", "fam", 1 / 16)
-    optimiser, data, losses = torch.optim.Adam(model.parameters(), 0.001), planned.task.data, []
-    for index in sample_order(planned.split.train, data.positive, 1, 5):
-        image, masks, prior = (
-            torch.tensor(data.plane(name)[index])[None, None]
-            for name in ("image", "masks", "prior")
+    model, data, losses = build_network("unet", "fam", 1 / 16), planned.task.data, []
+    optimiser = optimiser_of(list(model.parameters()))
+    for index in sample_order(planned.split.train, data.positive, 1, planned.recipe.steps):
+        image, label, prior = (
+            torch.tensor(data.sample(name, index)[..., 0])[None, None].float()
+            for name in ("image", "label", "prior")
         )
-        loss = nn.BCELoss()(model(image / 255, prior.float()).sigmoid(), (masks & 1).float())
+        loss = loss_of(model(image / 255, prior), label)
         optimiser.zero_grad()
         loss.backward()
         optimiser.step()
         losses.append(loss.item())
-    assert record(planned).losses == pytest.approx(losses, rel=2e-3)
+    return losses
 
 
-def test_the_steady_rate_rises_holds_and_falls():
-    recipe = Recipe(steps=100, learning_rate=1)
-    assert [rate_at(step, recipe) for step in (0, 4, 60, 80, 99)] == [0.2, 1, 1, 0.5, 0.025]
+def decaying(weights):
+    return [
+        {"params": [w for w in weights if w.ndim > 1], "weight_decay": 0.5},
+        {"params": [w for w in weights if w.ndim < 2], "weight_decay": 0},
+    ]
+
+
+@pytest.mark.parametrize(
+    ("keys", "optimiser_of", "loss_of"),
+    [
+        ({}, lambda w: torch.optim.Adam(w, 0.001), lambda x, y: nn.BCELoss()(x.sigmoid(), y)),
+        (
+            {"optimizer": "adamw", "weight_decay": 0.5, "loss": "dice+cross-entropy"},
+            lambda w: torch.optim.AdamW(decaying(w), 0.001),
+            DiceCELoss(sigmoid=True, batch=True, smooth_nr=1, smooth_dr=1),
+        ),
+        (
+            {"optimizer": "sgd", "weight_decay": 0.5},
+            lambda w: torch.optim.SGD(decaying(w), 0.001, 0.9, nesterov=True),
+            nn.BCEWithLogitsLoss(),
+        ),
+    ],
+)
+def test_the_paper_recipe_and_changes_to_it_equal_a_plain_loop(keys, optimiser_of, loss_of):
+    planned = experiment(
+        recipe="paper", batch=1, learning_rate=0.001, channels_last=False, steps=5, **keys
+    )
+    assert record(planned).losses == pytest.approx(
+        plain_losses(planned, optimiser_of, loss_of), rel=2e-3
+    )
+
+
+def test_a_recipe_is_only_a_set_of_keys():
+    steady = Recipe(recipe="steady").model_dump(exclude={"recipe"})
+    assert (steady["loss"], steady["augment"], steady["optimizer"]) == ("cross-entropy", (), "adam")
+    assert Recipe(**steady).model_dump(exclude={"recipe"}) == steady
+    assert (
+        Recipe(recipe="steady", augment=True).augment
+        == Recipe().augment
+        != Recipe(augment=False).augment
+    )
+
+
+@pytest.mark.parametrize(
+    ("schedule", "expected"),
+    [
+        ("trapezoid", [0.2, 1, 0.5, 0.025]),
+        ("cosine", [0.2, 0.5, 0.0955, 0.00025]),
+        ("poly", [0.2, 0.536, 0.235, 0.0158]),
+    ],
+)
+def test_rates_rise_and_fall(schedule, expected):
+    found = rates(Recipe(steps=100, learning_rate=1, schedule=schedule))
+    assert found[[0, 50, 80, 99]] == pytest.approx(expected, rel=0.02)
+
+
+def test_a_users_loss_is_trained_on():
+    planned = experiment(loss="cross-entropy")
+    for own in (
+        "torch.nn:BCEWithLogitsLoss",
+        "torch.nn.functional:binary_cross_entropy_with_logits",
+    ):
+        found = record(replace(planned, own_loss=LossSpec.parse(own)))
+        assert found.losses == pytest.approx(record(planned).losses, rel=1e-3)
+    with pytest.raises(InputError, match="Did you mean 'dice'"):
+        LossSpec.parse("dyce")
 
 
 class Noisy(nn.Module):
@@ -152,41 +175,50 @@ def test_a_map_that_is_the_prior_correlates_as_the_prior_does():
         return block
 
     planned = experiment(passing_prior, steps=1)
-    prior, masks = (
-        planned.task.data.plane(name)[planned.split.test].ravel() for name in ("prior", "masks")
+    prior, label = (
+        planned.task.data.plane(name).reshape(-1, 32 * 32)[planned.split.test].ravel()
+        for name in ("prior", "label")
     )
     first = next(iter(record(planned).sites.values()))
-    assert first.map_correlation == pytest.approx(np.corrcoef(prior.astype(float), masks & 1)[0, 1])
+    assert first.map_correlation == pytest.approx(np.corrcoef(prior.astype(float), label)[0, 1])
 
 
 def test_controls_change_the_prior_alone():
     planned = experiment()
-    test = torch.tensor(planned.split.test)
     plain, zero, other = (
-        Batches(planned.task.data, planned.split, CPU, control)[test]
+        Windows(planned.task.data, planned.split, CPU, control).whole(planned.split.test)
         for control in (None, "zero-prior", "other-prior")
     )
     assert all(
         torch.equal(plain[part], control[part]) for part in (0, 2) for control in (zero, other)
     )
-    assert (zero[1].any(), torch.equal(other[1], plain[1])) == (False, False)
-    assert torch.equal(other[1].sum((1, 2, 3)).sort().values, plain[1].sum((1, 2, 3)).sort().values)
+    assert (zero.prior.any(), torch.equal(other.prior, plain.prior)) == (False, False)
+    assert torch.equal(*(each.prior.sum((1, 2, 3)).sort().values for each in (other, plain)))
     bare, fed = (
-        starting_model(experiment("none", control=control)).eval()
+        experiment("none", control=control).starting_model().eval()
         for control in (None, "prior-input")
     )
-    torch.testing.assert_close(fed(*plain[:2]), bare(plain[0]))
+    torch.testing.assert_close(fed(*plain[:2]), bare(plain.image))
     assert (
         record(experiment("none", control="prior-input")).losses
         != record(experiment("none")).losses
     )
 
 
+def test_validation_scores_are_kept_and_change_nothing():
+    planned = experiment("se", "pspnet", steps=10)
+    watched = replace(planned, split=replace(planned.split, validation=planned.split.test))
+    plain, found = record(planned), record(watched)
+    assert list(found.validation) == [2, 4, 6, 8, 10]
+    assert (found.losses, found.scores) == (plain.losses, plain.scores)
+    assert found.validation[10] == found.scores.mean("dsc")
+
+
 def test_saved_weights_load_into_build_network():
-    trained, image = train(experiment(), CPU, Checkpoints()).model, torch.rand(1, 1, 32, 32)
+    trained, image = finished(experiment()).model, torch.rand(1, 1, 32, 32)
     fresh = build_network("unet", "fam", 1 / 16).eval()
     fresh.load_state_dict(load(as_safetensors(trained.state_dict())))
-    torch.testing.assert_close(fresh(image, image), trained(image, image), atol=1e-3, rtol=0)
+    torch.testing.assert_close(fresh(image, image), trained.eval()(image, image), atol=1e-3, rtol=0)
 
 
 @pytest.mark.parametrize(
@@ -195,33 +227,11 @@ def test_saved_weights_load_into_build_network():
         {"precision": "bfloat16"},
         {"channels_last": False},
         {"backend": "tuned"},
-        pytest.param({"cuda_graph": True}, marks=pytest.mark.cuda),
     ],
 )
 def test_speed_settings_follow_the_same_course(settings, device):
     expected = record(experiment()).losses
     assert record(experiment(**settings), device=device).losses == pytest.approx(expected, rel=0.03)
-
-
-@pytest.mark.cuda
-def test_a_captured_graph_resumes_on_course():
-    planned, checkpoints, gpu = (
-        experiment(cuda_graph=True),
-        Checkpoints(checkpoint_seconds=0),
-        torch.device("cuda"),
-    )
-    unbroken = record(planned, checkpoints, gpu)
-    assert record(planned, Checkpoints(checkpoints.written[2]), gpu).losses == pytest.approx(
-        unbroken.losses, rel=1e-2
-    )
-
-
-@pytest.mark.cuda
-def test_data_too_large_for_the_gpu_gives_the_same_course(monkeypatch):
-    gpu = torch.device("cuda")
-    expected = record(experiment(), device=gpu).losses
-    monkeypatch.setattr("fambench.training.batches.MAX_GPU_SHARE", 0)
-    assert record(experiment(), device=gpu).losses == pytest.approx(expected, rel=1e-2)
 
 
 def test_the_curves_last_tenth_is_a_tenth_of_the_steps():

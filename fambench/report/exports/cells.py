@@ -103,10 +103,8 @@ def run_row(findings: Findings, cell: Cell) -> Row:
         "train_shape": shape_field(cell.shape),
         "train_width": field_of(cell.recipe, "width"),
         "steps": field_of(cell.recipe, "steps"),
-        **{
-            key: field_of(run, "recipe", key)
-            for key in ("channels_last", "precision", "cuda_graph", "compile")
-        },
+        "train_precision": field_of(run, "recipe", "precision"),  # `precision` is a score
+        **{key: field_of(run, "recipe", key) for key in ("channels_last", "cuda_graph", "compile")},
         **{key: field_of(run, key) for key in ("eager_because", "unrepeatable_because")},
         "data": findings.data_label,
         "lung_masks": field_of(findings.data, "lung_masks"),
