@@ -1,0 +1,1 @@
+"""Where the time of a call goes, what binds it, and what other spellings would save."""
