@@ -14,6 +14,7 @@ from fambench.records.timing import MINIMAL_PASS, TimingGroup
 from fambench.records.variant import BASELINE
 
 EXACT_QUANTITIES = ("params", "macs", "elementwise", "reduced")
+NOT_COMPARED = ("check", "audit", "profile", "profile-ceilings")
 # Settings that change no figure that is compared, or only how well it is known.
 NO_EFFECT = (
     "seconds",
@@ -62,7 +63,7 @@ class Comparison:
 def compare(base: Results, new: Results, tolerances: Tolerances) -> list[Comparison]:
     require_comparable(base, new, tolerances)
     olds, news = (
-        {str(cell): cell for cell in run.cells if cell.kind not in ("check", "audit")}
+        {str(cell): cell for cell in run.cells if cell.kind not in NOT_COMPARED}
         for run in (base, new)
     )
     checks = [

@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 from fambench import __version__
-from fambench.cli import data, measure, run, saved, sites
+from fambench.cli import data, measure, profile, run, saved, sites
 from fambench.errors import InputError, StorageError, printable
 
 app = typer.Typer(
@@ -25,6 +25,7 @@ for command in (
     run.run,
     measure.count,
     measure.time,
+    profile.profile,
     measure.check,
     sites.sites,
     saved.report,

@@ -130,6 +130,7 @@ def time(
     own |= {} if cuda_graph is None else {"cuda_graph": cuda_graph}
     own |= {"blocks_alone": not network, "ceilings": False, "sites": width == 1 and not backward}
     request = _request("time", specs, network, shape, own, backend=backend or "plain")
+    request = request.plus({"profile": {"blocks_alone": False}})
     findings = _measured(request, device, "local", quiet=False)
     is_on_gpu = findings.timing_environment.device == "cuda"
     if json:

@@ -8,6 +8,7 @@ from fambench.records.base import Absence, Record, Shape, plural, shape_text
 from fambench.records.checks import Checked
 from fambench.records.counts import Counted
 from fambench.records.data import DataSummary, SplitSummary
+from fambench.records.profile import Profile
 from fambench.records.recipe import Recipe
 from fambench.records.suite import Suite
 from fambench.records.task import Scoring
@@ -16,7 +17,7 @@ from fambench.records.training import Floors, Trained
 from fambench.records.variant import Variant
 
 FORMAT_VERSION = 2
-Result = Checked | Counted | TimingGroup | SiteTimings | Ceilings | Floors | Trained
+Result = Checked | Counted | TimingGroup | SiteTimings | Ceilings | Profile | Floors | Trained
 SomeResult = TypeVar("SomeResult", bound=Result)
 NOT_MEASURED = Absence(status="missing", reason="Not measured yet. Run the same command again.")
 

@@ -13,7 +13,7 @@ from fambench.records.timing import MAX_PROCESSES, Mode
 from fambench.records.variant import Control
 
 MAX_SEEDS = 1000
-Part = Literal["check", "count", "time", "train"]
+Part = Literal["check", "count", "time", "profile", "train"]
 
 
 Width = Annotated[float, Field(gt=0, le=8)]
@@ -90,6 +90,14 @@ class TimeSettings(Sampling):
         return Sampling(**{name: getattr(self, name) for name in Sampling.model_fields})
 
 
+class ProfileSettings(Record):
+    """Shapes, precision and mode are the first of `time`'s."""
+
+    seconds: float = Field(default=0.3, gt=0, le=3600)
+    blocks_alone: bool = True
+    networks: bool = False
+
+
 class NetworkRecipe(Record):
     width: Width | None = None
     steps: int | None = Field(default=None, ge=1, le=10_000_000)
@@ -147,5 +155,11 @@ class Suite(Record):
     data: DataSettings = DataSettings()
     count: CountSettings = CountSettings()
     time: TimeSettings = TimeSettings()
+    profile: ProfileSettings = ProfileSettings()
     train: TrainSettings = TrainSettings()
     slurm: SlurmSettings = SlurmSettings()
+
+    @property
+    def parts(self) -> list[Part]:
+        """Whatever times also profiles."""
+        return [*self.only, "profile"] if "time" in self.only else self.only

@@ -22,6 +22,7 @@ from fambench.report.sections.gain_charts import budget_chart, pareto_chart
 from fambench.report.sections.leaderboard import leaderboard_table
 from fambench.report.sections.method import gpu_training_table, method_section
 from fambench.report.sections.methods_paragraph import methods_paragraph, references
+from fambench.report.sections.profile import profile_sections
 from fambench.report.style import looks_for, styled
 
 DPI = 150
@@ -93,6 +94,7 @@ def _document(findings: Findings, cases: list[Part]) -> Document:
             convergence_chart(findings, looks),
             summary.seeds_table(findings),
         ),
+        *profile_sections(findings),
         *(_paper_sections(findings) if speaks_to_the_paper(findings) else ()),
         Section("Leaderboard", is_folded=True).add(
             leaderboard_table(findings, board), pareto_chart(findings, board, looks)

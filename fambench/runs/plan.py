@@ -77,7 +77,7 @@ def plan_run(
     """A run without a command is not kept."""
     on_gpu = resources.device == "cuda"
     suite = request.resolved(on_gpu)
-    measures = [measure for measure in MEASURES if measure.name in suite.only]
+    measures = [measure for measure in MEASURES if measure.name in suite.parts]
     _require_few_enough(measures, Planner(suite, lineup := Lineup.of(suite), resources))
     task = _task_of(request, suite, lineup, progress)
     if task and task.data.summary.task != "lung-ct":

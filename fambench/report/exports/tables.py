@@ -10,6 +10,7 @@ from fambench.analysis.leaderboard import leaderboard
 from fambench.analysis.models import Model
 from fambench.analysis.paper import printed as paper
 from fambench.analysis.paper.judging import printed_for
+from fambench.analysis.profiles import profile_alone
 from fambench.loading.syntax import options_text
 from fambench.records.base import shape_text
 from fambench.records.counts import PAPER_CATEGORIES, Counted
@@ -27,6 +28,7 @@ from fambench.report.exports.fields import (
     score_fields,
     shape_field,
 )
+from fambench.report.exports.profile import spelling_fields
 
 LEADERBOARD_SETUP = (
     *("count_shape", "train_shape", "seeds", "data", "split", "lung_masks", "dsc_kind"),
@@ -168,6 +170,7 @@ def leaderboard_rows(findings: Findings) -> Iterator[Row]:
             ),
             "networks": " ".join(board.networks),
             **{key: setup[key] for key in LEADERBOARD_SETUP},
+            **spelling_fields(profile_alone(findings, entry.block)),
         }
 
 

@@ -8,11 +8,13 @@ from fambench.analysis.findings import Findings
 from fambench.analysis.gains import Gains
 from fambench.analysis.leaderboard import Leaderboard
 from fambench.analysis.models import Model
+from fambench.analysis.profiles import profile_alone
 from fambench.records.base import plural, shape_text
 from fambench.records.counts import Counted
 from fambench.records.variant import BASELINE, Variant
 from fambench.report import values as v
 from fambench.report.document import Answer
+from fambench.report.profile_wording import slow_spelling_sentence
 from fambench.report.wording import baseline_name, listed
 
 
@@ -23,6 +25,7 @@ def answers(findings: Findings, board: Leaderboard) -> list[Answer]:
 def _answer(findings: Findings, block: Variant, networks: list[str]) -> Answer:
     gains, name = findings.gains, str(block)
     cost = _cost(findings, block, networks) if networks else _cost_alone(findings, block)
+    cost = " ".join(filter(None, [cost, slow_spelling_sentence(profile_alone(findings, block))]))
     if not findings.trained:
         return Answer(
             name, f"{name}:", "no verdict", cost or "It has no figure; see below for why."

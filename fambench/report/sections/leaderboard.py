@@ -2,10 +2,12 @@
 
 from fambench.analysis.findings import Findings
 from fambench.analysis.leaderboard import Leaderboard
+from fambench.analysis.profiles import profile_alone
 from fambench.records.base import shape_text
 from fambench.report import labels
 from fambench.report import values as v
 from fambench.report.document import BLOCK, Column, Table
+from fambench.report.profile_wording import slow_spelling_times
 from fambench.report.wording import listed
 
 
@@ -23,6 +25,7 @@ def leaderboard_table(findings: Findings, board: Leaderboard) -> Table:
         Column("Adds operations (M)", counted),
         Column("Adds time (ms)", _time_detail(findings, board)),
         Column("Peak memory (MB)", f"alone at {shape_text(findings.suite.block_shape)}"),
+        Column("Mostly a slow spelling (ms)", "alone; as written, then edited"),
     ]
     rows = [
         [
@@ -37,6 +40,7 @@ def leaderboard_table(findings: Findings, board: Leaderboard) -> Table:
             v.at_least(v.measured(entry.added_operations, 1e-6, "+"), entry.is_lower_bound),
             v.measured(entry.added_ms, sign="+"),
             v.measured(entry.peak_bytes, 1e-6),
+            slow_spelling_times(profile_alone(findings, entry.block)),
         ]
         for entry in board.entries
     ]
