@@ -7,6 +7,9 @@ from typing import NamedTuple
 from fambench.profiling.trace import Step, TracedCall
 from fambench.records.profile import Place
 
+# While it is surveyed, `reshape` makes its view in another way.
+SURVEYED_AS = {"ReshapeAliasBackward0": "ViewBackward0"}
+
 
 class Label(NamedTuple):
     place: Place = Place()
@@ -49,7 +52,7 @@ class Labels:
 def _by_name(steps: list[Step]) -> dict[str, list[Step]]:
     named = defaultdict(list)
     for step in steps:
-        named[step.name].append(step)
+        named[SURVEYED_AS.get(step.name, step.name)].append(step)
     return named
 
 

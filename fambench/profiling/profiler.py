@@ -1,7 +1,8 @@
 """Profiling one module, from its timing to the record."""
 
+import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from functools import cached_property
 from statistics import median
@@ -47,12 +48,14 @@ class Profiler:
     def profile(self, advises: bool = True, keeps_trace: bool = False) -> Profile:
         """All timing comes first, since a GPU's launches can stay slower after it is profiled."""
         device, backend = self.inputs[0].device, self.workload.backend
+        graphs = _compiled_graphs()
         self.module.train(self.workload.mode != "inference")
         switched = self.module if backend == "plain" else use_backend(self.module, backend)
         call = module_call(switched, self.inputs, self.workload.mode)
         timings = self._time({"call": call}, least_rounds=2)
         time_ms = timings.median_ms("call")
-        spellings, edited = self._advice() if advises and backend == "plain" else ([], None)
+        is_as_written = backend == "plain" and _compiled_graphs() == graphs
+        spellings, edited = self._advice() if advises and is_as_written else ([], None)
         if edited and not self.sites:
             time_ms = edited.before_ms  # the same call, so that only one time is given for it
 
@@ -121,7 +124,7 @@ class Profiler:
         survey = Survey(self._places_in(module))
 
         def surveyed() -> None:
-            with survey:
+            with _uncompiled(), survey:
                 call()
 
         with self._watching("Lines and counts could not be found"):
@@ -131,7 +134,7 @@ class Profiler:
     def _least_work(self) -> tuple[int, int] | None:
         with self._watching("The plain module could not be counted"):
             call = module_call(self.module, self.inputs, self.workload.mode)
-            with Survey(self._places_in(self.module)) as survey:
+            with _uncompiled(), Survey(self._places_in(self.module)) as survey:
                 call()
             operations = sum(note.operations or 0 for note in survey.notes)
             # Backward reads the features and a gradient, and writes a gradient.
@@ -145,7 +148,24 @@ class Profiler:
         if self.inputs[0].is_cuda:
             return waits_of(calls, labels)
         finder = WaitFinder(self._places_in(self.module))
-        with self._watching("Waits could not be looked for"), torch.no_grad(), finder:
+        with (
+            self._watching("Waits could not be looked for"),
+            torch.no_grad(),
+            _uncompiled(),
+            finder,
+        ):
             for module, inputs in self._uses:
                 module(*inputs)
         return list(finder.waits)
+
+
+def _compiled_graphs() -> int:
+    """A block may compile itself, and the compiler has rewrites of its own."""
+    compiler = sys.modules.get("torch._dynamo")
+    return int(compiler.utils.counters["stats"]["unique_graphs"]) if compiler else 0
+
+
+def _uncompiled() -> AbstractContextManager[object]:
+    """The compiler would trace our watchers. Nothing can have used it unless it is loaded."""
+    is_loaded = "torch._dynamo" in sys.modules
+    return torch.compiler.set_stance("force_eager") if is_loaded else nullcontext()

@@ -96,7 +96,7 @@ def _host_parts(
             return Part(Key(REST), less_overhead(max(0, time_us), 0.5))
         return Part(before._replace(operator=OTHER_CODE), time_us)
 
-    key, end_us = Key(REST), call.start_us
+    key, end_us = Key(REST, "forward" if call.is_compiled else None), call.start_us
     for step in call.steps:
         yield between(step.start_us - end_us, key, step.phase == "backward")
         key, end_us = _key(step, labels[step]), max(end_us, step.end_us)

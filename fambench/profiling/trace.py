@@ -74,6 +74,8 @@ class TracedCall:
     start_us: float
     end_us: float
     steps: list[Step]
+    # Whether torch.compile ran kernels, which a CPU's trace does not show.
+    is_compiled: bool = False
 
     @property
     def host_us(self) -> float:
@@ -95,7 +97,8 @@ def read_calls(events: list[Event]) -> list[TracedCall]:
     marks = [e for e in spans if e["name"] == CALL and e["cat"] == "user_annotation"]
     if not marks:
         return [TracedCall(steps[0].start_us, max(s.end_us for s in steps), steps)] if steps else []
-    calls = [TracedCall(mark["ts"], mark["ts"] + mark["dur"], []) for mark in marks]
+    is_compiled = any(event["name"].startswith(WRAPPERS) for event in spans)
+    calls = [TracedCall(mark["ts"], mark["ts"] + mark["dur"], [], is_compiled) for mark in marks]
     for step in steps:
         latest = bisect_right(calls, step.start_us, key=lambda call: call.start_us) - 1
         if latest >= 0 and step.start_us < calls[latest].end_us:

@@ -55,6 +55,12 @@ def test_backward_rows_have_the_line_of_their_forward_operator(device):
     assert convolutions["conv"].operations == PIXELS * (2 * 2 * 2 * 49 + 1)
 
 
+def test_a_products_backward_is_counted_although_its_views_differ_when_watched():
+    product = Block(lambda x: x.flatten(2).mT @ x.flatten(2))
+    (row,) = rows_named(profiled(product, (2, 16, 20, 20), mode=BACKWARD), "matmul (backward)")
+    assert row.operations == 2 * 2 * (2 * 400 * 400 * 16)
+
+
 def test_a_tuned_block_keeps_its_whole_block_kernel():
     profile = profiled(CBAM(16), backend="tuned")
     assert not {"sigmoid", "linear", "conv2d"} & {row.operator for row in profile.rows}

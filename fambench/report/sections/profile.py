@@ -35,26 +35,27 @@ OPERATOR_COLUMNS = [
 
 
 def profile_sections(findings: Findings) -> list[Section]:
-    """A run's first screen has the lines to change, and the folded part has what to write there."""
+    """The chart has the blocks alone, which share one setup. Networks are only in the table."""
     profiles, ceilings = profiles_of(findings), ceilings_for_profiles(findings)
     if not profiles:
         return []
-    said = [
-        " ".join([bound_sentence(cell_name(cell), profile, ceilings), *advice_sentences(profile)])
-        for cell, profile in profiles
-    ]
-    rows = [
-        [Value(cell_name(cell), block=str(cell.variant)), *line]
-        for cell, profile in profiles
-        for line in _operator_lines(profile, ceilings)
-    ]
+    said, rows = [], []
+    for cell, profile in profiles:
+        name = cell_name(cell)
+        setup = [f"Setup: {setup_text(findings, cell, profile)}."] if cell.network else []
+        sentences = [bound_sentence(name, profile, ceilings), *advice_sentences(profile), *setup]
+        said.append(" ".join(sentences))
+        block = Value(name, block=str(cell.variant))
+        rows += [[block, *line] for line in _operator_lines(profile, ceilings)]
     notes = [*method_notes(findings, profiles), "profile.csv has every row."]
+    chart = None
+    if alone := [(cell, profile) for cell, profile in profiles if not cell.network]:
+        shared = setup_text(findings, *alone[0])
+        chart = profile_chart({cell_name(cell): profile for cell, profile in alone}, shared)
+        notes.insert(0, f"Blocks alone: {shared}.")
     table = Table("profile", "Time by operator", [BLOCK, *OPERATOR_COLUMNS], rows, notes)
-    named = {cell_name(cell): profile for cell, profile in profiles}
     return [
-        Section("Where the time goes").add(
-            profile_chart(named, setup_text(findings, *profiles[0]))
-        ),
+        Section("Where the time goes").add(chart),
         Section("Each block's operators, and advice", is_folded=True).add(*said, table),
     ]
 
@@ -64,14 +65,14 @@ def cell_name(cell: Cell) -> str:
 
 
 def setup_text(findings: Findings, cell: Cell, profile: Profile) -> str:
-    assert cell.workload and cell.variant
+    assert cell.workload
     work, environment = cell.workload, findings.environment_of(cell)
     parts = [
         profile.width and labels.width_text([profile.width]),
         shape_text(profile.shape),
         work.mode,
         f"{work.precision}, eager" if environment.device == "cuda" else work.precision,
-        f"{findings.backend_of(cell.variant, work.backend)} backend",
+        f"{work.backend} backend",
         environment.tf32 and "TF32",
         environment.hardware,
     ]

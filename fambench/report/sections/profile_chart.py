@@ -10,8 +10,8 @@ from fambench.report import values as v
 from fambench.report.document import Picture
 from fambench.report.style import WIDTH, new_figure
 
-# Paul Tol's light colours, which take black text and are none of the blocks' own.
-COLOURS = ["#77AADD", "#EE8866", "#EEDD88", "#44BB99", "#FFAABB", "#99DDFF", "#BBCC33", "#AAAA00"]
+# Light colours, most of them Paul Tol's, which take black text and are none of the blocks' own.
+COLOURS = ["#77AADD", "#EE8866", "#EEDD88", "#44BB99", "#FFAABB", "#99DDFF", "#BBCC33", "#CCBBEE"]
 GREY, HATCH = "#DDDDDD", "///"
 LEAST_SHARE = 0.03
 SHARE_FOR_A_LETTER = 0.011
