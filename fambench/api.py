@@ -40,6 +40,7 @@ class Run:
     table3 = property(lambda self: self._frames["table3"])
     leaderboard = property(lambda self: self._frames["leaderboard"])
     timings = property(lambda self: self._frames["timings"])
+    profile = property(lambda self: self._frames["profile"])
     runs = property(lambda self: self._frames["runs"])
 
     @property

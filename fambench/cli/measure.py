@@ -1,58 +1,15 @@
 """`fambench count`, `time`, `check` and `list`: quick looks that need no run folder."""
 
 import sys
-from contextlib import redirect_stdout
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated
 
 from typer import Argument, Exit, Option
 
 from fambench.cli import options
+from fambench.cli.one_off import exit_on_absences, measured, request_of
 from fambench.errors import printable
 
-if TYPE_CHECKING:
-    from fambench.analysis.findings import Findings
-    from fambench.execution.resources import Executor
-    from fambench.runs.suite import Request
-
 CHECK_HANG_SECONDS = 60
-
-
-def _request(
-    name: str,
-    specs: list[str],
-    networks: list[str] | None,
-    shape: str | None,
-    own: dict[str, Any],
-    **top: Any,
-) -> "Request":
-    """`own` goes into the table of the part that is run."""
-    from fambench.runs.suite import Request
-
-    if shape and networks:
-        own = own | {"network_shape": shape}
-    elif shape:
-        top["block_shape"] = shape
-    settings = {
-        "name": name,
-        "blocks": specs,
-        "networks": networks or [],
-        "only": [name],
-    }
-    return Request("the options", settings | ({name: own} if own else {}) | top)
-
-
-def _measured(
-    request: "Request", device: str, executor: "Executor", quiet: bool = True
-) -> "Findings":
-    from fambench.analysis.findings import Findings
-    from fambench.execution.progress import Progress
-    from fambench.execution.resources import find_resources
-    from fambench.runs.execute import measure_once
-
-    resources = find_resources(request.resolved(), device, None, 1, executor)
-    # A block's prints must not land in the JSON.
-    with Progress(quiet) as progress, redirect_stdout(sys.stderr):
-        return Findings(measure_once(request, resources, progress))
 
 
 def count(
@@ -75,7 +32,7 @@ def count(
     if by not in (None, "operator", "module"):
         raise unknown_name("breakdown", by, ["operator", "module"])
     own = {"network_width": width, "peers": peers, "audit": False, "blocks_alone": not network}
-    findings = _measured(_request("count", specs, network, shape, own), "cpu", "inline")
+    findings = measured(request_of("count", specs, network, shape, own), "cpu", "inline")
     counted = count_tables.subjects(findings)
     if json:
         show_json(count_rows(findings))
@@ -85,7 +42,7 @@ def count(
             count_tables.breakdown_table(counted, by) if by else None,
             count_tables.peers_table(counted),
         )
-    _exit_on_absences(findings)
+    exit_on_absences(findings)
 
 
 def time(
@@ -129,9 +86,9 @@ def time(
     own |= {"precisions": [precision]} if precision else {}
     own |= {} if cuda_graph is None else {"cuda_graph": cuda_graph}
     own |= {"blocks_alone": not network, "ceilings": False, "sites": width == 1 and not backward}
-    request = _request("time", specs, network, shape, own, backend=backend or "plain")
+    request = request_of("time", specs, network, shape, own, backend=backend or "plain")
     request = request.plus({"profile": {"blocks_alone": False}})
-    findings = _measured(request, device, "local", quiet=False)
+    findings = measured(request, device, "local", quiet=False)
     is_on_gpu = findings.timing_environment.device == "cuda"
     if json:
         show_json([timing_row_with_samples(findings, each) for each in findings.all_latencies])
@@ -146,16 +103,7 @@ def time(
             "Other work ran on the machine meanwhile, so these times may be far off.",
             file=sys.stderr,
         )
-    _exit_on_absences(findings)
-
-
-def _exit_on_absences(findings: "Findings") -> None:
-    from fambench.report.sections.summary import absences_table
-
-    for row in absences_table(findings).rows:
-        print(printable(": ".join(value.text for value in row)), file=sys.stderr)
-    if findings.results.failures():
-        raise Exit(1)
+    exit_on_absences(findings)
 
 
 def check(
@@ -168,8 +116,8 @@ def check(
     from fambench.loading.syntax import options_text
     from fambench.measures.check import problems_and_remarks
 
-    request = _request("check", [spec], None, shape, {}, hang_seconds=CHECK_HANG_SECONDS)
-    results = _measured(request, "cpu", "local").results
+    request = request_of("check", [spec], None, shape, {}, hang_seconds=CHECK_HANG_SECONDS)
+    results = measured(request, "cpu", "local").results
     problems, remarks = problems_and_remarks(spec, results.cells[0], results.suite.block_shape)
     for line in [*(f"FAIL {problem}" for problem in problems), *remarks]:
         print(printable(line))

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from fambench.cli import options
-from fambench.cli.measure import _exit_on_absences, _measured, _request
+from fambench.cli.one_off import exit_on_absences, measured, request_of
 from fambench.errors import InputError, printable
 
 if TYPE_CHECKING:
@@ -46,16 +46,16 @@ def profile(
     timing = {"network_width": width, "precisions": [precision]}
     timing |= {"modes": modes, "network_modes": modes}
     own = {"seconds": seconds, "blocks_alone": not network, "networks": bool(network)}
-    request = _request("time", specs, network, shape, timing, backend=backend or "plain")
+    request = request_of("time", specs, network, shape, timing, backend=backend or "plain")
     request = request.plus({"only": ["profile"], "profile": own})
-    findings = _measured(request, device, "local", quiet=False)
+    findings = measured(request, device, "local", quiet=False)
     if json:
         show_json(list(profile_rows(findings)))
     else:
         _show(findings)
     if saved := _save_trace(findings, trace):
         print(printable(f"Trace: {saved}, which ui.perfetto.dev opens."), file=sys.stderr)
-    _exit_on_absences(findings)
+    exit_on_absences(findings)
 
 
 def _show(findings: "Findings") -> None:

@@ -97,7 +97,11 @@ class Sitting:
         timings = calmer_of_two(sample).model_copy(update={"cuda_graph": workload.cuda_graph})
         # A graph's memory was taken when it was captured.
         weighed = calls if with_memory and not (self.first or workload.cuda_graph) else {}
-        peaks = {name: peak_bytes(call, context.device) for name, call in weighed.items()}
+        peaks = {}
+        for name, call in weighed.items():
+            context.blame(name)
+            peaks[name] = peak_bytes(call, context.device)
+        context.blame(None)
         return group(timings=timings, peak_bytes=peaks)
 
     def _built(self, builders: Builders) -> tuple[dict[str, Call], dict[str, Absence]]:

@@ -11,21 +11,25 @@ STREAM_ELEMENTS = 2**26  # 256 MB, which no cache holds
 
 
 def measure_ceilings(device: torch.device, seconds: float) -> Ceilings:
-    """The best sample of a large copy, and of a large float32 matrix product."""
-    side = 8192 if device.type == "cuda" else 1536
+    """The best sample of a large copy, and of a large float32 matrix product or convolution."""
+    side, samples = (8192, 128) if device.type == "cuda" else (1536, 2)
     source, target = torch.ones(2, STREAM_ELEMENTS, device=device)
     left, right, product = torch.rand(3, side, side, device=device)
-    # A 1x1 convolution is the same product, and some CPUs run it faster than their BLAS does.
-    pixels, kernel = right.view(1, 1, side, side).permute(0, 3, 1, 2), left[..., None, None]
+    # Some CPUs run convolutions much faster than their BLAS runs a product.
+    maps, kernel = (
+        torch.rand(shape, device=device).contiguous(memory_format=torch.channels_last)
+        for shape in ((samples, 256, 56, 56), (256, 256, 3, 3))
+    )
+    flops = {"matmul": 2 * side**3, "convolution": 2 * samples * 54**2 * kernel.numel()}
     calls: dict[str, Call] = {
         "copy": lambda: target.copy_(source),
         "matmul": lambda: torch.mm(left, right, out=product),
-        "convolution": lambda: torch.conv2d(pixels, kernel),
+        "convolution": lambda: torch.conv2d(maps, kernel),
     }
     best = {name: min(ms) / 1e3 for name, ms in time_calls(calls, seconds, device).wall_ms.items()}
     return Ceilings(
         bytes_per_second=2 * source.nbytes / best["copy"],
-        flops_per_second=2 * side**3 / min(best["matmul"], best["convolution"]),
+        flops_per_second=max(count / best[name] for name, count in flops.items()),
     )
 
 

@@ -6,6 +6,7 @@ from fambench.analysis.accuracy import mean_of
 from fambench.analysis.differences import ONE_BUDGET, UNTRAINED_EARLY, Difference
 from fambench.analysis.findings import Findings
 from fambench.analysis.gains import Gains
+from fambench.analysis.latency import was_busy
 from fambench.analysis.leaderboard import Leaderboard
 from fambench.analysis.models import Model
 from fambench.analysis.profiles import profile_alone
@@ -27,9 +28,7 @@ def _answer(findings: Findings, block: Variant, networks: list[str]) -> Answer:
     cost = _cost(findings, block, networks) if networks else _cost_alone(findings, block)
     cost = " ".join(filter(None, [cost, slow_spelling_sentence(profile_alone(findings, block))]))
     if not findings.trained:
-        return Answer(
-            name, f"{name}:", "no verdict", cost or "It has no figure; see below for why."
-        )
+        return Answer(name, f"{name}:", "no verdict", cost or "It has no count or time; see below.")
     found = gains.overall(block)
     if found.value is None:
         rows = (
@@ -162,12 +161,14 @@ def _cost(findings: Findings, block: Variant, networks: list[str]) -> str | None
         added_ms = fmean(added.value for added, _ in times if added)
         share = v.share_text(fmean(ratio.value for _, ratio in times if ratio) - 1)
         is_clear = any(ratio and ratio.verdict in ("slower", "faster") for _, ratio in times)
-        costs.append(
-            f"{v.significant(added_ms)} ms an image ({share if is_clear else 'within the noise'})"
-        )
+        amount = f"{v.significant(added_ms)} ms an image"
+        if was_busy([model.latency.cell for model in models]):
+            costs.append("a time that other work on the machine has obscured")
+        else:
+            costs.append(f"{amount} ({share if is_clear else 'within the noise'})")
     if not costs:
         return None
-    what = "the trained network" if findings.trained else "the network"
+    what = "the trained network" if models[0].row and models[0].row.by_seed else "the network"
     what = f"the {plural(len(models), 'network')}, on average" if models[1:] else what
     text = f"It adds {listed(costs)} to {what}."
     if prior_ms := mean_of(model.latency.prior_ms for model in models):
@@ -184,7 +185,8 @@ def _cost_alone(findings: Findings, block: Variant) -> str | None:
             f"does {counts.operations:,} operations",
         ]
     if median_ms := findings.latency(block, findings.block_timing).median_ms:
-        costs.append(f"takes {v.significant(median_ms)} ms")
+        caveat = " on a busy machine" if was_busy([findings.block_timing]) else ""
+        costs.append(f"takes {v.significant(median_ms)} ms{caveat}")
     return (
         f"Alone at {shape_text(findings.suite.block_shape)}, it {listed(costs)}." if costs else None
     )

@@ -44,7 +44,7 @@ def methods_paragraph(findings: Findings) -> str:
             "MACs are the multiply-accumulates of the convolutions and matrix products of one "
             "forward pass."
         )
-    if any(cell.workload for cell in findings.results.cells):
+    if findings.all_latencies:
         processes = plural(findings.suite.time.processes, "fresh process")
         sentences.append(
             f"Latency is the median of interleaved rounds in {processes}, on "
