@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 import torch
 from hypothesis import settings
+from safetensors.torch import load_file
 
 SHARED_DATA = Path(__file__).parents[2] / "shared" / "data"
 
@@ -12,6 +13,7 @@ settings.load_profile("quick")
 
 if "PYTEST_XDIST_WORKER" in os.environ:
     torch.set_num_threads(1)
+    os.environ["OMP_NUM_THREADS"] = "1"  # for the commands that tests start, which share the cores
 
 
 def pytest_runtest_setup(item):
@@ -36,3 +38,18 @@ def shared_data():
 @pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
 def device(request):
     return torch.device(request.param)
+
+
+@pytest.fixture
+def hub_weights():
+    """From the hub's own cache. Only FAMBENCH_TEST_HUB=1 downloads them."""
+    from huggingface_hub import hf_hub_download
+
+    offline = not os.environ.get("FAMBENCH_TEST_HUB")
+    try:
+        path = hf_hub_download(
+            "timm/resnet18.a1_in1k", "model.safetensors", local_files_only=offline
+        )
+    except OSError:
+        pytest.skip("timm/resnet18.a1_in1k is not cached; FAMBENCH_TEST_HUB=1 downloads it")
+    return load_file(path)

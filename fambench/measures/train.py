@@ -171,6 +171,8 @@ def _settled(planner: Planner, trained: TrainedNetwork) -> Recipe:
     """With nothing left at "auto". It is alike for all of a network's variants and budgets."""
     recipe, resources = trained.recipe, planner.resources
     found: dict[str, object] = {"cuda_graph": recipe.cuda_graph and resources.device == "cuda"}
+    if planner.task and not planner.task.ranges.flipped_sides:  # so that the record is true
+        found["augment"] = tuple(kind for kind in recipe.augment if kind != "flip")
     if recipe.precision == "auto":
         found["precision"] = "bfloat16" if resources.has_bfloat16 else "float32"
     if recipe.compile == "auto":

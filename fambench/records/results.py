@@ -11,7 +11,7 @@ from fambench.records.data import DataSummary, SplitSummary
 from fambench.records.profile import Profile
 from fambench.records.recipe import Recipe
 from fambench.records.suite import Suite
-from fambench.records.task import Scoring
+from fambench.records.task import Scoring, Signature
 from fambench.records.timing import Ceilings, SiteTimings, TimingGroup, Workload
 from fambench.records.training import Floors, Trained
 from fambench.records.variant import Variant
@@ -151,6 +151,8 @@ class Results(Record):
     networks: list[Described]
     data: DataSummary | None
     scoring: Scoring | None
+    # What `build_network` needs to rebuild a trained network.
+    signature: Signature | None = None
     splits: list[SplitSummary]
     cells: list[Cell]
 

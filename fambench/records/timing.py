@@ -88,15 +88,16 @@ class Timings(Record):
         def joined(tables: list[Any]) -> dict[str, list[float]]:
             return {name: [ms for table in tables for ms in table[name]] for name in names}
 
-        def mean(shares: list[float | None]) -> float | None:
-            return None if None in shares else round(fmean(share or 0 for share in shares), 3)
+        def usual(shares: list[float | None]) -> float | None:
+            """One disturbed process widens the interval, and hardly moves the median."""
+            return None if None in shares else round(median(share or 0 for share in shares), 3)
 
         return parts[0].model_copy(
             update={
                 "wall_ms": joined([part.wall_ms for part in parts]),
                 "event_ms": parts[0].event_ms and joined([part.event_ms for part in parts]),
-                "waited_share": mean([part.waited_share for part in parts]),
-                "load_share": mean([part.load_share for part in parts]),
+                "waited_share": usual([part.waited_share for part in parts]),
+                "load_share": usual([part.load_share for part in parts]),
                 "gpu_was_shared": any(part.gpu_was_shared for part in parts),
                 "process_rounds": [len(next(iter(part.wall_ms.values()))) for part in parts],
             }

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from fambench import __version__
 from fambench.analysis.findings import Findings
 from fambench.analysis.latency import was_busy
 from fambench.records.base import Shape, plural, shape_text
@@ -142,12 +143,15 @@ def scale_sentence(findings: Findings) -> str:
         seeds, task = plural(findings.suite.train.seeds, "seed"), TASK_NAMES[findings.data.task]
         task = f"3-D {task}" if findings.data.dims == 3 else task
         sentences.append(f"The task is {task}.")
+        recipes = [row.recipe for row in findings.trained.values()]
         sentences.append(
-            f"Trained on {train_scale(findings)}, for {steps_text(findings)} with {seeds}."
+            f"Networks at {width_text(each.width for each in recipes)} were trained on "
+            f"{samples_text(findings)} from {findings.data_label}, for {steps_text(findings)} "
+            f"with {seeds}."
         )
         sentences.append(split_text(findings))
     if any(cell.workload for cell in findings.results.cells):
-        sentences.append(f"Timed on {findings.timing_hardware}.")
+        sentences.append(f"Times were measured on {findings.timing_hardware}.")
     if findings.timed_while_busy:
         sentences.append(BUSY)
     if plain := [block.name for block in findings.blocks.values() if block.stays_plain]:
@@ -157,7 +161,17 @@ def scale_sentence(findings: Findings) -> str:
     cells = findings.results.cells
     if waiting := sum(cell.outcome is None for cell in cells):
         sentences.append(f"Partial: {waiting} of {len(cells)} cells are not measured yet.")
-    return " ".join(sentences) or "This run only counted operations."
+    sentences = sentences or ["This run only counted operations."]
+    if (version := findings.results.fambench_version) != __version__:
+        sentences.append(f"The figures were measured by fambench {version}.")
+    return " ".join(sentences)
+
+
+def samples_text(findings: Findings) -> str:
+    """What a training batch is made of."""
+    assert findings.data
+    patch = next(iter(findings.trained.values())).recipe.patch
+    return f"{'patches' if patch else 'samples'} of {shape_text(patch or findings.data.size)}"
 
 
 def loss_text(findings: Findings) -> str:
@@ -165,3 +179,8 @@ def loss_text(findings: Findings) -> str:
     if loss in LOSSES and findings.data and findings.data.task == "classification":
         return "cross-entropy"
     return {"dice+cross-entropy": "Dice plus cross-entropy", "dice": "Dice"}.get(loss, loss)
+
+
+def is_patched(findings: Findings) -> bool:
+    """Whether the trained networks take patches, so that their times are not of whole images."""
+    return any(row.recipe.patch for row in findings.trained.values())

@@ -70,7 +70,8 @@ def add_legend(figure: Figure, variants: list[Variant], looks: Looks, with_lines
         )
         for k in map(looks.__getitem__, names)
     ]
-    columns = max(1, min(len(names), 110 // (max(map(len, names)) + 9)))
+    widths = [len(name) + 9 for name in names]  # in characters, with the line before each
+    columns = len(names) if sum(widths) <= 110 else max(1, 110 // max(widths))
     figure.set_figheight(figure.get_figheight() + LEGEND_ROW_HEIGHT * ceil(len(names) / columns))
     legend = figure.legend(handles, ["x"] * len(names), loc="outside lower center", ncols=columns)
     for text, name in zip(legend.get_texts(), names, strict=True):

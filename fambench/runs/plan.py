@@ -103,6 +103,7 @@ def plan_run(
         environment=resources.environment,
         data=task.data.summary if task else None,
         scoring=task.scoring if task else None,
+        signature=task.signature if task else None,
         splits=[split.summary for split in planner.splits],
         cells=[job.cell for job in jobs],
         blocks=blocks,

@@ -41,8 +41,8 @@ def time_calls(
         device: Where their work runs. A GPU is synchronized around each sample.
         cold_cache: Whether to flush a GPU's L2 cache before each sample.
         cuda_graph: Whether to time the replay of each call's CUDA graph.
-        least_rounds: int = MIN_ROUNDS,
-    after_round: Called after each round.
+        least_rounds: The fewest rounds to measure, however long they take.
+        after_round: Called after each round.
 
     Returns:
         The samples, with `median_ms(name)` and `ratio(name, baseline)`.

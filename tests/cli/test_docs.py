@@ -11,8 +11,10 @@ import pytest
 
 from fambench.runs.suite import _tables, load_suite
 from tests.commands import ROOT
+from tests.tasks import folders
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES.append(ROOT / "tests" / "benchmarks" / "README.md")
 
 
 def examples(page):
@@ -20,12 +22,17 @@ def examples(page):
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=lambda p: p.stem)
-def test_examples_run(page, tmp_path):
+def test_examples_run(page, tmp_path, request):
     """An example that opens with a file's name is that file. Other sh and python ones are run."""
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     if page.stem == "data":
         write_sample_data(tmp_path / "my-data")
+    if page.stem == "guides":
+        folders.volumes(tmp_path / "volumes")
+        folders.classes(tmp_path / "photos")
     for language, text in examples(page):
+        if "pretrained=True" in text:
+            request.getfixturevalue("hub_weights")
         if named := re.match(r"# (\w+\.(py|toml))\n", text):
             (tmp_path / named[1]).write_text(text)
             assert language != "toml" or load_suite(tmp_path / named[1])

@@ -1,14 +1,12 @@
 """Volumes, classification and pretrained networks."""
 
-import os
-
 import pytest
 import segmentation_models_pytorch as smp
 import timm
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from safetensors.torch import load_file, save_file
+from safetensors.torch import save_file
 
 from fambench import InputError, build_network, count_ops
 from fambench.networks.spec import NetworkSpec
@@ -132,21 +130,6 @@ def test_what_the_user_froze_stays_frozen():
 def test_a_whole_model_in_eval_mode_freezes_only_norms_with_frozen_weights(weights_are_frozen):
     model = build_network(lambda: plain().eval().requires_grad_(not weights_are_frozen)).train()
     assert model.backbone.network[1].training != weights_are_frozen
-
-
-@pytest.fixture
-def hub_weights():
-    """From the hub's own cache. Only FAMBENCH_TEST_HUB=1 downloads them."""
-    from huggingface_hub import hf_hub_download
-
-    offline = not os.environ.get("FAMBENCH_TEST_HUB")
-    try:
-        path = hf_hub_download(
-            "timm/resnet18.a1_in1k", "model.safetensors", local_files_only=offline
-        )
-    except OSError:
-        pytest.skip("timm/resnet18.a1_in1k is not cached; FAMBENCH_TEST_HUB=1 downloads it")
-    return load_file(path)
 
 
 def test_a_pretrained_network_keeps_its_weights(hub_weights, monkeypatch):

@@ -1,6 +1,7 @@
 """Whole runs on colour pictures, volumes and classes."""
 
 import pytest
+from safetensors.torch import load_file
 
 import fambench
 from fambench import api
@@ -61,6 +62,7 @@ def test_volumes_are_trained_in_patches_and_tested_whole(tmp_path):
     done = run(tmp_path, folders.volumes(tmp_path / "data"), **settings)
     table = done.summary.set_index("attention")
     assert done.failures == []
+    assert "flips" not in done.report.read_text()  # one class may be another's mirror image
     assert table.score["none"] > 0.8 and table.score["se"] > 0.8
     assert (table.hd95_unit["se"], table.count_shape["se"]) == ("mm", "1x1x8x16x16")
     assert table.status[["fam", "triplet"]].tolist() == ["not applicable"] * 2
@@ -111,3 +113,18 @@ def test_the_plan_comes_from_the_data_and_gives_way_to_the_user(tmp_path):
 )
 def test_patches(size, device, patch):
     assert patch_for(DataSummary.model_construct(size=size, dims=len(size)), device) == patch
+
+
+def test_replacing_a_models_own_attention_and_loading_the_weights(tmp_path):
+    network, block = "timm:seresnet18", "eca,replace=SEModule"
+    train = {"steps": 2, "batch": 4, "save_weights": True}
+    settings = {"networks": [network], "blocks": [block], "train": train}
+    done = run(tmp_path, folders.classes(tmp_path / "data"), **settings)
+    unchanged, *others = done.summary.params
+    # Eight SE modules, two at each width, with hidden widths of a sixteenth but at least 8.
+    own = 2 * sum(2 * c * h + c + h for c, h in ((64, 8), (128, 8), (256, 16), (512, 32)))
+    # ECA's kernels have 3 weights at 64 channels, and 5 at the other widths.
+    assert sorted(others) == [unchanged - own, unchanged - own + 2 * (3 + 5 + 5 + 5)]
+    weights = done.runs[done.runs.attention.str.startswith("eca")].weights.item()
+    model = fambench.build_network(network, block, signature=done.results.signature)
+    model.load_state_dict(load_file(done.folder / weights))

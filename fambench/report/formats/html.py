@@ -1,5 +1,6 @@
 """A document as one offline HTML file."""
 
+import re
 from base64 import b64encode
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -7,6 +8,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from fambench.errors import printable
 from fambench.report.document import Document
 
+OPTION = re.compile(r"(--[a-z-]+(?: \d+)?)")
 TONES = {
     "good": ("better", "faster", "supported", "improved"),
     "bad": ("worse", "slower", "contradicted", "failed", "out of memory", "diverged", "regressed"),
@@ -24,6 +26,7 @@ def html(document: Document, pngs: dict[str, bytes]) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
+    environment.filters["split_at_options"] = OPTION.split
     return environment.get_template("report.html.j2").render(
         document=document,
         images={name: b64encode(png).decode() for name, png in pngs.items()},

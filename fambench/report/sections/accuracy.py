@@ -190,7 +190,7 @@ def empty_priors_table(findings: Findings) -> Table:
         "trained-sites",
         "Sites in training, and their empty priors",
         columns,
-        rows,
+        rows if findings.data and findings.data.has_prior else [],
         notes,
         is_folded=True,
     )

@@ -13,6 +13,7 @@ from fambench.analysis.profiles import profile_alone
 from fambench.records.base import plural, shape_text
 from fambench.records.counts import Counted
 from fambench.records.variant import BASELINE, Variant
+from fambench.report import labels
 from fambench.report import values as v
 from fambench.report.document import Answer
 from fambench.report.profile_wording import slow_spelling_sentence
@@ -110,6 +111,8 @@ def _course(gains: Gains, block: Variant, found: Difference) -> str | None:
             f"After {short[0][0].budget:.0%} of the training that gain was {100 * early:+.1f} "
             "points."
         )
+    if found.verdict == "no verdict" and (found.value or 0) > gains.metric.margin:
+        return "That gain may be chance, or a head start."
     if found.verdict == "better" and found.networks > 1:
         alone = sum(gains.overall(block, n).verdict == "better" for n in gains.ranked_networks)
         return f"Taken one at a time, it is better in {alone} of the {found.networks} networks."
@@ -161,11 +164,13 @@ def _cost(findings: Findings, block: Variant, networks: list[str]) -> str | None
         added_ms = fmean(added.value for added, _ in times if added)
         share = v.share_text(fmean(ratio.value for _, ratio in times if ratio) - 1)
         is_clear = any(ratio and ratio.verdict in ("slower", "faster") for _, ratio in times)
-        amount = f"{v.significant(added_ms)} ms an image"
+        each = "a patch" if labels.is_patched(findings) else "an image"
         if was_busy([model.latency.cell for model in models]):
             costs.append("a time that other work on the machine has obscured")
+        elif is_clear:
+            costs.append(f"{v.significant(added_ms)} ms {each} ({share})")
         else:
-            costs.append(f"{amount} ({share if is_clear else 'within the noise'})")
+            costs.append("no time that stands out from the noise")
     if not costs:
         return None
     what = "the trained network" if models[0].row and models[0].row.by_seed else "the network"

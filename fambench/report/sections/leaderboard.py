@@ -13,6 +13,9 @@ from fambench.report.wording import listed
 
 def leaderboard_table(findings: Findings, board: Leaderboard) -> Table:
     trained, counted = "to the trained model", labels.count_scale(findings)
+    # Where the networks were counted as they were trained, two columns would only repeat others.
+    is_one_scale = labels.scale_of_counts(findings.trained_counts.values()) == counted
+    has_other_times = not is_one_scale or not findings.trained_timings
     columns = [
         BLOCK,
         Column(f"{labels.score_title(findings)} gain (points)", "95% interval"),
@@ -36,9 +39,9 @@ def leaderboard_table(findings: Findings, board: Leaderboard) -> Table:
             v.measured(entry.trained.added_macs, 1e-6, "+"),
             v.measured(entry.trained.added_ms, sign="+"),
             v.text("yes" if entry.block in board.front else None),
-            v.number(entry.added_params, sign="+"),
+            v.number(None if is_one_scale else entry.added_params, sign="+"),
             v.at_least(v.measured(entry.added_operations, 1e-6, "+"), entry.is_lower_bound),
-            v.measured(entry.added_ms, sign="+"),
+            v.measured(entry.added_ms if has_other_times else None, sign="+"),
             v.measured(entry.peak_bytes, 1e-6),
             slow_spelling_times(profile_alone(findings, entry.block)),
         ]
@@ -53,12 +56,16 @@ def leaderboard_table(findings: Findings, board: Leaderboard) -> Table:
         notes.append(f"Times: {setup}.")
     if findings.trained:
         notes.append(
-            "The gain belongs to the trained model, and not to the other scale. Rows are ordered "
+            "The gain belongs to the trained model alone. Rows are ordered "
             "by gain, but only a verdict is evidence, and only a better block can join the front."
         )
     has_figures = any(value.sort is not None for row in rows for value in row)
     return Table(
-        "leaderboard", "Leaderboard", columns, rows if board.networks and has_figures else [], notes
+        "leaderboard",
+        "Gain and cost of each block",
+        columns,
+        rows if board.networks and has_figures else [],
+        notes,
     )
 
 

@@ -1,7 +1,7 @@
 """A paragraph on the method, with its references, that can be pasted into a paper."""
 
 from fambench.analysis.findings import Findings
-from fambench.records.base import plural, shape_text
+from fambench.records.base import plural
 from fambench.records.recipe import Recipe
 from fambench.records.results import Described
 from fambench.report import labels
@@ -67,17 +67,13 @@ def _training(findings: Findings) -> list[str]:
     recipes = [row.recipe for row in findings.trained.values()]
     recipe: Recipe = recipes[0]
     rates = " or ".join(f"{rate:g}" for rate in sorted({each.learning_rate for each in recipes}))
-    samples = (
-        f"patches of {shape_text(recipe.patch)}"
-        if recipe.patch
-        else f"samples of {shape_text(findings.data.size)}"
-    )
     decay = f" (weight decay {recipe.weight_decay:g})" if recipe.weight_decay else ""
     changes = listed(AUGMENTATIONS[kind] for kind in recipe.augment)
     return [
         f"Networks at {labels.width_text(each.width for each in recipes)} were trained on "
         f"{findings.data_label} "
-        f"for {labels.steps_text(findings)}, on batches of {recipe.batch} {samples} in "
+        f"for {labels.steps_text(findings)}, on batches of {recipe.batch} "
+        f"{labels.samples_text(findings)} in "
         f"{recipe.precision}.",
         f"The loss was {labels.loss_text(findings)}, and the optimiser "
         f"{OPTIMISERS[recipe.optimizer]}{decay}, "

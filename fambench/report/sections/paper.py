@@ -81,14 +81,23 @@ def _table2_row(findings: Findings, block: Variant) -> list[Value]:
 
 
 def table3(findings: Findings) -> Table:
+    """A row's figures can be of networks of three widths, so each column names its own."""
+    counts_at, scores_at, times_at = (
+        labels.width_text(each.width for each in records if each)
+        for records in (
+            [cell.result(Counted) for cell in findings.network_counts.values()],
+            [row.recipe for row in findings.trained.values()],
+            map(findings.network_group, findings.networks),
+        )
+    )
     columns = [
         NETWORK,
         BLOCK,
-        Column("Params (k)"),
-        Column("GMACs"),
-        Column("DSC (%)"),
+        Column("Params (k)", counts_at),
+        Column("GMACs", counts_at),
+        Column("DSC (%)", scores_at),
         Column("FN + FP", "pixels a slice"),
-        Column("Time (ms)"),
+        Column("Time (ms)", times_at),
         STATUS,
     ]
     body = []

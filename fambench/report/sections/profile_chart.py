@@ -43,7 +43,7 @@ def profile_chart(profiles: dict[str, Profile], setup: str) -> Picture:
     if any(is_slow for segments in bars.values() for _, is_slow in segments):
         keys["slow spelling"] = Patch(facecolor="white", edgecolor="#555555", hatch=HATCH)
         caption += " For hatched operators, an edit was timed and found faster."
-    legend = figure.legend(keys.values(), "x" * len(keys), loc="outside lower center", ncols=5)
+    legend = figure.legend(keys.values(), "x" * len(keys), loc="outside lower center", ncols=6)
     for text, name in zip(legend.get_texts(), keys, strict=True):
         text.set_text(name)  # set afterwards, since a label that starts with "_" is dropped
     return Picture("profile", caption, figure)

@@ -36,7 +36,7 @@ def summary_table(findings: Findings) -> Table:
         ),
         *(
             Column(
-                "Images/s",
+                "Patches/s" if labels.is_patched(findings) else "Images/s",
                 f"batch {works[i].shape[0]}"
                 + (f", {labels.workload_text(findings, works[i])}" if single[1:] else ""),
             )
@@ -140,4 +140,4 @@ def absences_table(findings: Findings) -> Table:
         for (status, reason), cells in hit.items()
     ]
     columns = [Column(title, is_text=True) for title in ("Status", "Cell", "Reason")]
-    return Table("absences", "What is missing, and why", columns, rows)
+    return Table("absences", "What is missing, and why", columns, rows, has_cards=True)

@@ -152,11 +152,14 @@ def added_time_table(findings: Findings) -> Table:
         Column("Drift"),
     ]
     notes = [
-        "An estimate is the sum of the block's times at the network's real site shapes, with the "
-        "prior's resizing but not its making. Its brackets cover sampling noise only. A "
-        "measured difference and a ratio are each a median over paired rounds, so within "
-        "their brackets they can disagree."
+        "A measured difference and a ratio are each a median over paired rounds, so within their "
+        "brackets they can disagree."
     ]
+    if site_cell:
+        notes.append(
+            "An estimate is the sum of the block's times at the network's real site shapes, with "
+            "the prior's resizing but not its making. Its brackets cover sampling noise only."
+        )
     sources = {"Estimates": [site_cell], "Whole networks": findings.network_timings.values()}
     setups = [
         f"{what}: {setup}."
@@ -169,6 +172,10 @@ def added_time_table(findings: Findings) -> Table:
 
 def all_timings_table(findings: Findings) -> Table:
     words = ("shape", "precision", "mode", "backend")
+    # A network that is timed as it is trained is one measurement under two kinds of cell.
+    distinct = {
+        (each.cell and each.cell.key, each.variant): each for each in findings.all_latencies
+    }
     body = [
         [
             v.text(each.cell.network),
@@ -188,14 +195,14 @@ def all_timings_table(findings: Findings) -> Table:
             v.number(each.timings and len(each.timings.samples(each.variant))),
             v.status(each.absence and each.absence.status),
         ]
-        for each in findings.all_latencies
+        for each in distinct.values()
         if each.cell and (work := each.cell.workload)
     ]
     columns = [
         NETWORK,
         BLOCK,
         *(Column(key.capitalize(), is_text=True, is_condition=True) for key in words),
-        *map(Column, ("Width", "Time (ms)", "Spread (ms)", "Event time (ms)", "Images/s")),
+        *map(Column, ("Width", "Time (ms)", "Spread (ms)", "Event time (ms)", "Inputs/s")),
         Column("Ratio", "to the group's first; tuned to its other form"),
         Column("Peak memory (MB)"),
         Column("Rounds"),
