@@ -16,6 +16,7 @@ MIN_SEEDS, MIN_UNITS = 2, 6
 Pair = tuple[TrainedRow, TrainedRow]
 Verdict = Literal["better", "head start", "worse", "same", "unresolved", "no verdict"]
 ONE_BUDGET = "it was trained at one budget only, so it may be a head start"
+LOST_EARLY = "a run at the shorter budget has no score, so it may be a head start"
 UNTRAINED_EARLY = "the baseline had not learned at the shorter budget, so it may be a head start"
 UNCLEAR_COURSE = "the runs are too noisy to tell a lasting gain from a head start"
 
@@ -63,7 +64,7 @@ def lasting_difference(pairs: Sequence[Pair], family: Family, metric: Metric) ->
         return found
     usable = [pair for pair in pairs if all(row.status == "ok" for row in pair)]
     short = [(a.shorter, b.shorter) for a, b in usable if a.shorter and b.shorter]
-    doubt: str | None = ONE_BUDGET
+    doubt: str | None = LOST_EARLY if short else ONE_BUDGET
     if len(short) == len(usable) and all(row.score is not None for pair in short for row in pair):
         early, late = gains_by_fold(short, metric), gains_by_fold(usable, metric)
         course = course_of(early, late, short[0][0].budget, family)

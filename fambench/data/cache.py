@@ -20,7 +20,7 @@ from fambench.data.reader import content_key, read_listing
 from fambench.data.samples import Preparer, slices_in
 from fambench.data.summary import summarize
 from fambench.data.tasks import preparer_for
-from fambench.data.user_prior import PriorFunction, user_prior
+from fambench.data.user_prior import PriorFunction, response_of, user_prior
 from fambench.data.writer import OnPrepared, Writer
 from fambench.errors import InputError
 from fambench.records.base import shape_text
@@ -29,6 +29,7 @@ from fambench.records.keys import code_version, key_of
 
 MAX_SLICES = 200_000
 # Written last, with the size of each other file.
+RESPONSE = "prior-response.txt"
 CONTENTS = "contents.json"
 
 
@@ -80,11 +81,17 @@ def prepare(
         digest, identity = writer.write(progress or (lambda done, total: None))
         summary = summarize(order, preparer, writer, digest, identity, evidence, path is None)
         (folder / "summary.json").write_text(summary.model_dump_json(), encoding="utf-8")
+        if function:
+            (folder / RESPONSE).write_text(response_of(function, PreparedData(folder)))
 
     key = key_of(
         name, content_key(listing), size, lung_size, reading, version, code_version("data")
     )
-    return _cached(cache_folder() / "data" / key, fill)
+    data = _cached(cache_folder() / "data" / key, fill)
+    # The function may read a setting or weights that no source file shows.
+    if function and (now := response_of(function, data)) != (data.folder / RESPONSE).read_text():
+        return _cached(cache_folder() / "data" / key_of(key, now), fill)
+    return data
 
 
 def _require_few_enough(path: Path, listing: Listing, reading: Reading) -> None:

@@ -1,5 +1,6 @@
 """The user's own prior, from files or from a function."""
 
+import hashlib
 import threading
 from collections.abc import Callable
 
@@ -7,6 +8,7 @@ import numpy as np
 
 from fambench.data.decoding.decoder import read_channels
 from fambench.data.listing import Case
+from fambench.data.prepared import PreparedData
 from fambench.data.resizing import Box, padded, resized, sides_of
 from fambench.data.threads import in_threads
 from fambench.errors import InputError, describe_error
@@ -15,6 +17,7 @@ from fambench.records.data import Sides
 
 PriorFunction = Callable[[np.ndarray], np.ndarray]
 ROUNDING = 1e-3
+PROBED_SAMPLES = 4
 
 
 class UserPrior:
@@ -72,6 +75,14 @@ def user_prior(function: PriorFunction | None, cases: list[Case]) -> UserPrior |
         lacking = next(case.image for case in cases if not case.prior)
         raise InputError(f"{lacking} has no prior, though other images do. Give all images one.")
     return UserPrior(function, files) if function or files else None
+
+
+def response_of(function: PriorFunction, data: PreparedData) -> str:
+    """A digest of its priors for a few samples, spread over the data."""
+    prior, digest = UserPrior(function, []), hashlib.sha256()
+    for index in np.unique(np.linspace(0, data.summary.slices - 1, PROBED_SAMPLES, dtype=int)):
+        digest.update(prior.plane(data.sample("image", index), None, ()).tobytes())
+    return digest.hexdigest()
 
 
 def _full_scale(files: list[str]) -> float:

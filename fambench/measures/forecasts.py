@@ -53,11 +53,9 @@ def training(counts: OpCounts, recipe: Recipe, has_block: bool, device: str) -> 
     return Forecast(1 + seconds, memory, 50_000, state_bytes)
 
 
-def _timing_seconds(
-    round_seconds: list[float], budget: float, sampling: Sampling, device: str
-) -> float:
+def _timing_seconds(round_seconds: list[float], sampling: Sampling) -> float:
     least = (CALLS_IN_A_PROCESS * sampling.processes * each for each in round_seconds)
-    return sampling.processes * START_SECONDS[device] + sum(max(budget, each) for each in least)
+    return sum(max(sampling.seconds, each) for each in least)
 
 
 def network_timing(
@@ -65,7 +63,7 @@ def network_timing(
 ) -> Forecast:
     one_round = variants * sum(_seconds(counts, device, threads))
     memory = WORKER_BYTES + 4 * variants * counts.params + counts.bytes_moved / 4
-    return Forecast(_timing_seconds([one_round], sampling.seconds, sampling, device), memory)
+    return Forecast(_timing_seconds([one_round], sampling), memory)
 
 
 def block_timing(
@@ -74,5 +72,5 @@ def block_timing(
     bandwidth = RATES[device][1] * (threads if device == "cpu" else 1)
     sizes = [4 * prod(shape) for shape in shapes]
     rounds = [variants * 5 * size / bandwidth for size in sizes]
-    seconds = _timing_seconds(rounds, sampling.seconds, sampling, device)
+    seconds = _timing_seconds(rounds, sampling)
     return Forecast(seconds, WORKER_BYTES + 6 * max(sizes), 50_000 * len(shapes))

@@ -77,7 +77,7 @@ class Timing:
 class _TimingPlan:
     def __init__(self, planner: Planner) -> None:
         self.planner, self.settings = planner, planner.suite.time
-        self.attention = planner.lineup.attention
+        self.attention, self.started = planner.lineup.attention, set[str]()
         self.at_default_sites = [b for b in self.attention if not (sites_rule(b) or b.replace)]
         self.sampling, self.device = self.settings.sampling, planner.resources.device
         self.threads = self.sampling.threads or planner.resources.environment.threads
@@ -115,12 +115,17 @@ class _TimingPlan:
         job = planner.job(Timing(), kind, decided_by=keyed, specs=specs, **rest)
         # A fresh process costs seconds on a GPU, so there one serves all of a network's cells.
         subject = str(rest.get("network")) if self.device == "cuda" else job.key
+        count = processes or sampling.processes
+        starts = 0 if subject in self.started else count * forecasts.START_SECONDS[self.device]
+        self.started.add(subject)
+        forecast = replace(job.forecast(), seconds=job.forecast().seconds + starts)
         return replace(
             job,
+            forecast=lambda: forecast,
             conditions=replace(
                 job.conditions, threads=sampling.threads, cudnn_autotune=sampling.cudnn_autotune
             ),
-            sittings=Sittings(processes or sampling.processes, merge, subject),
+            sittings=Sittings(count, merge, subject),
             company=CELLS_AT_A_TIME,
         )
 

@@ -4,6 +4,7 @@ from collections.abc import Generator, Iterator
 from dataclasses import replace
 from functools import partial
 from itertools import product
+from typing import Any
 
 from fambench.analysis.differences import MIN_SEEDS, MIN_UNITS
 from fambench.checking.subjects import require_fit
@@ -66,7 +67,7 @@ class Training:
         yield from Counting().of_trained_models(planner)
         task, settings, budgets = planner.task, planner.suite.train, budgets_of(planner)
         loss = None if settings.loss in LOSSES else LossSpec.parse(settings.loss)
-        subjects = trained_subjects(planner)
+        subjects, response = trained_subjects(planner), loss and loss.response(task)
         for fold, split in enumerate(planner.splits):
             sides = (split.train, split.validation, split.test)
             sample = key_of(task.data.summary.key, [side.tolist() for side in sides])
@@ -92,10 +93,12 @@ class Training:
                         loss,
                     )
                     yield self._job(
-                        planner, experiment, sample, seed=seed, fold=fold, budget=budget
+                        planner, experiment, [sample, response], seed=seed, fold=fold, budget=budget
                     )
 
-    def _job(self, planner: Planner, experiment: Experiment, sample: str, **labels: float) -> Job:
+    def _job(
+        self, planner: Planner, experiment: Experiment, given: list[Any], **labels: float
+    ) -> Job:
         network, block, recipe, task = (
             experiment.network,
             experiment.block,
@@ -127,7 +130,7 @@ class Training:
             self,
             "train",
             decided_by=[
-                sample,
+                *given,
                 experiment.control,
                 experiment.seed,
                 shown,

@@ -53,6 +53,8 @@ def as_trained(planner: Planner, split: Split | None = None) -> Iterator[Trained
         if (network := planner.lineup.network_named(name, "train.per_network"))
     }
     settings = planner.suite.train.model_copy(update={"per_network": own_recipes})
+    if settings.patch and not planner.task.signature.is_dense:
+        raise InputError("A classifier sees whole images. Set train.size in place of train.patch.")
     size = settings.patch or data.largest_size
     if len(size) != data.dims:
         raise InputError(f"train.patch needs {data.dims} sides for this data, not {len(size)}.")

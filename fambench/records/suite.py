@@ -13,6 +13,7 @@ from fambench.records.timing import MAX_PROCESSES, Mode
 from fambench.records.variant import Control
 
 MAX_SEEDS = 1000
+MOST_RUNS_PER_GPU = 32  # the streams in torch's pool
 Part = Literal["check", "count", "time", "profile", "train"]
 
 
@@ -119,7 +120,7 @@ class TrainSettings(Recipe):
     budgets: list[Annotated[float, Field(gt=0, le=1)]] | None = None
     # What a run should roughly take, which sets the steps for data other than lung CT.
     run_seconds: float = Field(default=100, gt=0)
-    runs_per_gpu: int = Field(default=32, ge=1, le=256)
+    runs_per_gpu: int = Field(default=MOST_RUNS_PER_GPU, ge=1, le=MOST_RUNS_PER_GPU)
     save_weights: bool = False
 
     def recipe_for(self, network: str, training_slices: int) -> Recipe:

@@ -25,7 +25,7 @@ class TrainingState:
     seconds: float = 0.0
     validation: dict[int, float] = field(default_factory=dict)
 
-    def _tensors(self) -> Snapshot:
+    def tensors(self) -> Snapshot:
         """Unlike a state_dict, these include buffers that are not persistent, and no duplicates."""
         tensors: Snapshot = {"losses": self.losses, "counter": self.counter}
         for name, tensor in [*self.model.named_parameters(), *self.model.named_buffers()]:
@@ -35,7 +35,7 @@ class TrainingState:
         return tensors
 
     def snapshot(self) -> Snapshot:
-        tensors = {name: tensor.detach().clone() for name, tensor in self._tensors().items()}
+        tensors = {name: tensor.detach().clone() for name, tensor in self.tensors().items()}
         tensors["random/cpu"] = torch.get_rng_state()
         if self.losses.is_cuda:
             tensors["random/cuda"] = torch.cuda.get_rng_state(self.losses.device)
@@ -50,7 +50,7 @@ class TrainingState:
     def restore(self, saved: Snapshot | bytes) -> None:
         """In place, so that a captured CUDA graph stays valid."""
         tensors = load(saved) if isinstance(saved, bytes) else saved
-        for name, tensor in self._tensors().items():
+        for name, tensor in self.tensors().items():
             tensor.copy_(tensors[name])
         torch.set_rng_state(tensors["random/cpu"])
         if self.losses.is_cuda:

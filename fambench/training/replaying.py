@@ -1,6 +1,7 @@
 """Turning a run's step into a graph, and trusting it only if it trains as eager steps do."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -13,8 +14,9 @@ from fambench.training.tracks import Step, Track
 from fambench.training.watching import Watched, watch
 
 COMPARED_STEPS = 3
-# Sums in another order, in bfloat16, stay within this over so few steps.
-TOLERANCE = 0.02
+FIRST_MOMENTS = ("/exp_avg", "/momentum_buffer")
+# Sums in another order, in bfloat16, stay within these over so few steps.
+LOSS_TOLERANCE, GRADIENT_TOLERANCE = 0.02, 0.1
 
 
 @dataclass(frozen=True)
@@ -32,7 +34,7 @@ def choose_stepping(stepper: Stepper, track: Track) -> Stepping:
     if recipe.cuda_graph and watched.obstacle:
         raise FallBackError(watched.obstacle)
     if recipe.compile or recipe.backend == "compiled":
-        stepper.forward = CompiledForward(stepper.running)
+        stepper.forward = CompiledForward(stepper.model)
     if not recipe.cuda_graph:
         stepper.advance(stepper.step)
         stepper.state.restore(start)
@@ -47,19 +49,40 @@ def choose_stepping(stepper: Stepper, track: Track) -> Stepping:
         reason = f"its step could not be captured ({without_folders(describe_error(error))})"
         raise FallBackError(reason, is_fatal=True) from error
     replayed = _course(stepper, replay, start)
-    if not torch.allclose(replayed, eager, rtol=TOLERANCE, equal_nan=True):
+    if eager.losses.isfinite().all() and not replayed.agrees_with(eager):
         raise FallBackError("its replayed steps differed from eager ones")
-    if not because and eager.isfinite().all() and not torch.equal(replayed, eager):
+    if not because and eager.losses.isfinite().all() and not replayed.losses.equal(eager.losses):
         because = "the same steps gave slightly different losses"
     return Stepping(replay, because)
 
 
-def _course(stepper: Stepper, step: Step, start: Snapshot) -> Tensor:
-    """The losses of the first steps, and zeros for the rest."""
+class Course(NamedTuple):
+    """Early losses hardly depend on the weights, so they alone would pass almost any graph."""
+
+    losses: Tensor
+    # The optimiser's first moments after one step, which are the gradients to a factor.
+    gradients: Tensor
+    changed: list[str]
+
+    def agrees_with(self, eager: "Course") -> bool:
+        error = (self.gradients - eager.gradients).norm()
+        return (
+            self.changed == eager.changed
+            and torch.allclose(self.losses, eager.losses, rtol=LOSS_TOLERANCE)
+            and bool(error <= GRADIENT_TOLERANCE * eager.gradients.norm())
+        )
+
+
+def _course(stepper: Stepper, step: Step, start: Snapshot) -> Course:
     state = stepper.state
     state.restore(start)
-    for _ in range(min(COMPARED_STEPS, stepper.recipe.steps)):
+    stepper.advance(step)
+    tensors = state.tensors()
+    moments = [t.flatten() for n, t in tensors.items() if n.endswith(FIRST_MOMENTS)]
+    gradients = torch.cat(moments)
+    while state.step < min(COMPARED_STEPS, stepper.recipe.steps):
         stepper.advance(step)
-    losses = state.losses.clone()
+    changed = [name for name, tensor in tensors.items() if not tensor.equal(start[name])]
+    course = Course(state.losses.clone(), gradients, changed)
     state.restore(start)
-    return losses
+    return course

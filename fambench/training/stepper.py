@@ -38,10 +38,8 @@ class Stepper:
             if not (experiment.is_built_in or self._runs(model)):
                 _set_layout(model, is_last=False)
                 self.recipe = recipe.model_copy(update={"channels_last": False})
-        # The two share their weights. The plain one is tested, since probes hook into it.
-        self.model = model
-        self.running = use_backend(model, "tuned") if recipe.backend == "tuned" else model
-        self.forward: Callable[..., Any] = self.running
+        self.model = model = use_backend(model, "tuned") if recipe.backend == "tuned" else model
+        self.forward: Callable[..., Any] = model
         own = experiment.own_loss
         self.loss = own.for_task(task, device) if own else partial(task.loss, recipe.loss)
         self.rates = torch.tensor(rates(recipe), dtype=torch.float32, device=device)

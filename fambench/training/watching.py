@@ -13,10 +13,13 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.utils._pytree import tree_leaves
+from torch.utils.weak import WeakIdKeyDictionary
 
 from fambench.errors import describe_error, without_folders
 from fambench.loading.behaviour import OperatorLog
 from fambench.loading.sources import where
+from fambench.training.losses import OwnLoss
 from fambench.training.stepper import Stepper
 from fambench.training.tracks import Track
 
@@ -37,10 +40,31 @@ class Watched:
     unordered_operators: list[str]
 
 
+class StepLog(OperatorLog):
+    """Also notes the memory that the step made, and what it read of an earlier step's."""
+
+    def __init__(self, earlier: "StepLog | None" = None) -> None:
+        super().__init__()
+        self.earlier, self.made, self.carries_over = earlier, WeakIdKeyDictionary(), False
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        read = _storages((args, kwargs))
+        if self.earlier and any(each in self.earlier.made for each in read):
+            self.carries_over = True
+        result = super().__torch_dispatch__(func, types, args, kwargs)
+        self.made.update((s, True) for s in _storages(result) if not any(s is r for r in read))
+        return result
+
+
+def _storages(tree: object) -> list[torch.UntypedStorage]:
+    tensors = (leaf for leaf in tree_leaves(tree) if isinstance(leaf, Tensor))
+    return [each.untyped_storage() for each in tensors if each.layout == torch.strided]
+
+
 def watch(stepper: Stepper, track: Track) -> Watched:
     """Leaves the run's state changed: the caller restores it."""
     stepper.find_gradients()  # the first call may set things up for good
-    before, logs = _python_state(stepper), [OperatorLog(), OperatorLog()]
+    before, logs = _python_state(stepper), [first := StepLog(), StepLog(first)]
     for log in logs:
         with log:
             stepper.find_gradients()
@@ -50,6 +74,8 @@ def watch(stepper: Stepper, track: Track) -> Watched:
         return Watched(f"each step changes {changed[0]}, which a graph would freeze", unordered)
     if logs[0].calls != logs[1].calls:
         return Watched("its Python does something different at each step", unordered)
+    if logs[1].carries_over:  # as in `self.mean = 0.9 * self.mean + ...`, but not `mul_`
+        return Watched("each step replaces a tensor that the next one reads", unordered)
     if any(map(READS_VALUES.match, names)):
         return Watched("it reads a tensor's values on the host", unordered)
     try:
@@ -69,8 +95,10 @@ def _python_state(stepper: Stepper) -> dict[str, object]:
     }
     if stepper.device.type != "cpu":
         state["the CPU's random state"] = torch.get_rng_state().numpy().tobytes()
-    own_loss = stepper.experiment.own_loss
-    owners: list[Any] = [*stepper.running.modules(), *([own_loss.factory] if own_loss else [])]
+    owners: list[Any] = list(stepper.model.modules())
+    if isinstance(stepper.loss, OwnLoss):
+        own = stepper.loss.function
+        owners += own.modules() if isinstance(own, nn.Module) else [own]
     for number, owner in enumerate(owners):
         if not (owner.__module__ or "").startswith(OURS_OR_TORCHS):
             for name, value in _variables(owner):
@@ -82,7 +110,8 @@ def _python_state(stepper: Stepper) -> dict[str, object]:
 
 def _variables(owner: Any) -> Iterator[tuple[str, str]]:
     """Its attributes and its class's, and what its code reads from closures and its file."""
-    code = type(owner).forward if isinstance(owner, nn.Module) else owner
+    code = owner if inspect.isfunction(owner) else type(owner).__call__
+    code = type(owner).forward if isinstance(owner, nn.Module) else code
     found = {**vars(type(owner)), **getattr(owner, "__dict__", {})}
     if inspect.isfunction(code := inspect.unwrap(code)):
         found |= {**code.__globals__, **inspect.getclosurevars(code).nonlocals}

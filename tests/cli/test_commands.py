@@ -80,7 +80,7 @@ def test_dry_run_lists_what_is_left_and_writes_nothing(smoke):
     # The baseline with the prior as an input is the second `none`. Each is run at two budgets.
     left = re.findall(r"to do +train unet (\w+) .* seed 1", text)
     assert sorted(left) == sorted(2 * ["none", "se", "cbam", "fam", "none"])
-    assert re.search(r"10 to run\.\n.*time .* memory .* GB, disk", text)
+    assert re.search(r"15 to run\.\n.*time .* memory .* GB, disk", text)
     assert sorted(out.rglob("*")) == before
 
 

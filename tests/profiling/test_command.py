@@ -94,7 +94,7 @@ def planned_by(monkeypatch, command, *specs, **options):
         raise PlannedError(planned(request))
 
     for module in (measure, profile):
-        monkeypatch.setattr(module, "_measured", stop)
+        monkeypatch.setattr(module, "measured", stop)
     with pytest.raises(PlannedError) as stopped:
         command(list(specs), **options)
     return stopped.value.args[0]

@@ -10,7 +10,7 @@ from fambench import load
 from fambench.analysis.findings import Findings
 from fambench.analysis.paper.claims import claims
 from fambench.report.build import report_files
-from tests.made_up import count_cell, run_of, time_cell, train_cells
+from tests.made_up import at_two_budgets, count_cell, run_of, time_cell, train_cells
 
 
 def report_of(cells):
@@ -52,3 +52,24 @@ def test_on_an_h100_fam_is_faster_than_cbam_in_five_networks_of_six(shared_data,
     (tmp_path / "results.json").write_bytes(gzip.decompress(stored.read_bytes()))
     (mixed,) = [c for c in claims(Findings(load(tmp_path).results)) if c.verdict == "mixed"]
     assert "5 significantly for, 1 significantly against" in mixed.evidence
+
+
+def test_counts_and_times_of_different_models_name_their_scales():
+    timed = time_cell({"none": 100, "se": 150}, noise=0)
+    narrowed = timed.outcome.result.model_copy(update={"width": 0.125})
+    outcome = timed.outcome.model_copy(update={"result": narrowed})
+    counts = [count_cell("none", 1000, 10**6), count_cell("se", 1100, 10**6)]
+    report = report_of([*counts, timed.model_copy(update={"outcome": outcome})])
+    assert re.search(r"At full width, \S+ it adds 100 .* At width 0.125, \S+ it adds 50.0", report)
+    assert "| Latency (ms), width 0.125" in report
+
+
+def test_a_run_lost_at_the_short_budget_is_named_and_no_time_is_claimed():
+    dices = np.random.default_rng(0).normal(0.6, 0.002, (2, 3, 8))
+    cells = [*at_two_budgets("none", dices[0]), *at_two_budgets("se", dices[1] + 0.1)]
+    lost = cells[-1].outcome.result.model_copy(update={"outcome": "diverged", "scores": None})
+    outcome = cells[-1].outcome.model_copy(update={"result": lost})
+    report = report_of([*cells[:-1], cells[-1].model_copy(update={"outcome": outcome})])
+    assert "a run at the shorter budget has no score" in report
+    assert "train unet se at 25% of the steps" in report
+    assert "Latency" not in report

@@ -64,7 +64,7 @@ def test_only_missing_work_is_done(tmp_path):
         return fresh
 
     own = f"{tmp_path / 'scaled.py'}:Scaled"
-    kinds = "check", "count-block", "count-network", "count-trained", "train"
+    kinds = "check", "count-block", "count-network", "count-trained", "profile", "train"
     own_cells = {(kind, "Scaled") for kind in kinds}
     groups = {(f"time-{kind}", None) for kind in ("blocks", "network", "sites", "trained")}
     measured()

@@ -7,8 +7,10 @@ import pytest
 import torch
 from torch import nn
 
-from fambench import BlockSpec, InputError
+from fambench import BlockSpec, InputError, api
+from fambench.execution.progress import Progress
 from fambench.networks.spec import NetworkSpec
+from fambench.runs.suite import read_request
 
 FROM_OUTSIDE = """
 import json, os, torch
@@ -94,3 +96,31 @@ def test_a_notebooks_settings_object_and_the_environment_count(monkeypatch):
     state = torch.get_rng_state()
     assert len({*versions, BlockSpec.parse(mine).version}) == 3
     assert torch.equal(torch.get_rng_state(), state)
+
+
+READING_A_SETTING = """
+import json, os
+def level():
+    return json.load(open(os.environ["SETTINGS"]))["level"]
+def prior(image):
+    return (image > level()).astype("float32")
+def loss(logits, target):
+    return (logits - level() * target).square().mean()
+"""
+
+
+@pytest.mark.parametrize(("table", "key"), [("data", "prior"), ("train", "loss")])
+def test_a_prior_or_a_loss_is_known_by_what_it_does(table, key, tmp_path, monkeypatch):
+    (tmp_path / "own.py").write_text(READING_A_SETTING)
+    monkeypatch.setenv("SETTINGS", str(tmp_path / "settings.json"))
+    request = read_request("smoke").plus(
+        {"only": ["train"], "train": {"size": "16x16"}}, {table: {key: f"{tmp_path}/own.py:{key}"}}
+    )
+
+    def key_at(level):
+        (tmp_path / "settings.json").write_text(json.dumps({"level": level}))
+        planned = api.plan(request, "", Progress(True), "cpu", None, None, "local")
+        return planned.plan.of_kind("train")[0].key
+
+    first, second, *again = map(key_at, (50, 150, 50, 150))
+    assert first != second and again == [first, second]

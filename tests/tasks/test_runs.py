@@ -82,6 +82,8 @@ def test_classes_keep_their_given_split_and_plot_its_validation(tmp_path):
     )
     assert done.table3.score.min() > 0.9 and done.table3.dsc.isna().all()
     assert all(len(cell.outcome.result.validation) == 5 for cell in done.results.of_kind("train"))
+    with pytest.raises(fambench.InputError, match="sees whole images"):
+        run(tmp_path, tmp_path / "data", train={"patch": "8x8"})
     assert "validation scores" in done.report.read_text()
     assert "True class" in (done.folder / "cases.html").read_text()
 

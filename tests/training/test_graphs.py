@@ -19,10 +19,11 @@ from fambench.measures import train as train_measure
 from fambench.records.results import Cell
 from fambench.storage.store import Store
 from fambench.training.batches import Batches
-from fambench.training.tracks import track_for
+from fambench.training.losses import LossSpec
+from fambench.training.tracks import Lender, track_for
 from fambench.training.train import train
 from fambench.training.windows import Windows
-from tests.training.helpers import Checkpoints, RecordingTrack, experiment, record
+from tests.training.helpers import Checkpoints, RecordingTrack, experiment, finished, record
 
 graphed = partial(experiment, cuda_graph=True)
 
@@ -67,6 +68,25 @@ class Reading(nn.Module):
         return x * 2 if x.abs().max() > 1e9 else x
 
 
+class Averaging(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.register_buffer("mean", torch.zeros(()))
+
+    def forward(self, x):
+        if self.training:
+            self.mean = 0.9 * self.mean + 0.1 * x.detach().mean()
+        return x - self.mean
+
+
+class RampedLoss:
+    calls = 0
+
+    def __call__(self, logits, target):
+        self.calls += 1
+        return (logits - target).square().mean() * (1 + (self.calls > 100))
+
+
 class Keeping(nn.Module):
     def forward(self, x):
         self.last = x.detach()
@@ -89,6 +109,7 @@ def test_a_graph_trains_as_eager_steps_do(block, track):
         (CountingOutside, "`TICKS`"),
         (Drawing, "NumPy's random"),
         (Reading, "reads a tensor"),
+        (Averaging, "replaces a tensor"),
     ],
 )
 def test_python_that_a_graph_would_freeze_is_noticed(block, reason, track):
@@ -105,6 +126,39 @@ def test_a_graph_that_is_empty_or_wrong_is_not_trusted(replay):
 
     with pytest.raises(FallBackError, match="differed from eager"):
         record(graphed(steps=8), track=Faulty())
+
+
+def test_a_graph_that_only_leaves_out_the_update_is_not_trusted():
+    class Idle(RecordingTrack):
+        def capture(self, step):
+            def replay():
+                weights = [weight.clone() for weight in step.__self__.model.parameters()]
+                step()
+                for weight, before in zip(step.__self__.model.parameters(), weights, strict=True):
+                    weight.data.copy_(before)
+
+            return replay
+
+    with pytest.raises(FallBackError, match="differed from eager"):
+        record(graphed(steps=200, learning_rate=1e-4), track=Idle())
+
+
+def test_a_loss_that_counts_its_calls_is_noticed(track):
+    with pytest.raises(FallBackError, match="`calls`"):
+        record(replace(graphed(), own_loss=LossSpec.parse(RampedLoss)), track=track())
+
+
+def test_the_tuned_backend_tests_the_buffers_that_it_trained():
+    plain, tuned = (finished(experiment(Averaging, backend=b)).model for b in ("plain", "tuned"))
+    torch.testing.assert_close(dict(tuned.named_buffers()), dict(plain.named_buffers()))
+
+
+def test_a_stream_is_lent_again_only_when_its_run_is_gone():
+    lender, runs = Lender("ab"), [RecordingTrack(), RecordingTrack()]
+    assert [lender.lend_to(run) for run in runs] == ["a", "b"]
+    runs[1].cycle = runs[1]
+    runs[1] = RecordingTrack()
+    assert lender.lend_to(runs[1]) == "b"
 
 
 def test_runs_that_cannot_repeat_are_named(track):

@@ -10,6 +10,7 @@ from safetensors.torch import load
 from torch import nn
 
 from fambench import FAM, SE, InputError, build_network
+from fambench.networks.weights import steady_start
 from fambench.records.recipe import Recipe
 from fambench.training.checkpoint import as_safetensors
 from fambench.training.losses import LossSpec
@@ -249,3 +250,14 @@ def test_a_block_that_calls_view_trains_without_channels_last():
     assert not found.recipe.channels_last
     assert found == record(experiment(Grouped, channels_last=False))
     assert record(experiment(nn.Identity)).recipe.channels_last
+
+
+def test_a_block_that_takes_a_root_trains_at_the_end_of_a_residual_branch():
+    class Contrast(nn.Module):
+        def forward(self, x):
+            return x * x.var((2, 3), keepdim=True).sqrt().sigmoid()
+
+    model = build_network("resnet20", Contrast, 0.25)
+    steady_start(model.backbone, 0.0)
+    model(torch.rand(2, model.backbone.input_channels, 16, 16)).sum().backward()
+    assert all(weight.grad.isfinite().all() for weight in model.parameters())

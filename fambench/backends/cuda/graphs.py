@@ -24,7 +24,8 @@ def as_graph(call: Callable[[], Result], device: torch.device) -> Callable[[], R
         graph = torch.cuda.CUDAGraph()
         with warnings.catch_warnings(record=True, action="always") as caught:
             try:
-                with torch.cuda.graph(graph):
+                # On its own stream, since the end of a graph frees its stream's cuBLAS workspace.
+                with torch.cuda.graph(graph, stream=side):
                     result = call()
             except Exception as error:
                 reason = f"It cannot be captured as a CUDA graph: {describe_error(error)}"

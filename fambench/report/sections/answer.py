@@ -2,21 +2,15 @@
 
 from statistics import fmean
 
-from fambench.analysis.accuracy import mean_of
 from fambench.analysis.differences import ONE_BUDGET, UNTRAINED_EARLY, Difference
 from fambench.analysis.findings import Findings
 from fambench.analysis.gains import Gains
-from fambench.analysis.latency import was_busy
 from fambench.analysis.leaderboard import Leaderboard
-from fambench.analysis.models import Model
 from fambench.analysis.profiles import profile_alone
-from fambench.records.base import plural, shape_text
-from fambench.records.counts import Counted
 from fambench.records.variant import BASELINE, Variant
-from fambench.report import labels
-from fambench.report import values as v
 from fambench.report.document import Answer
 from fambench.report.profile_wording import slow_spelling_sentence
+from fambench.report.sections.answer_cost import cost_alone, cost_inside
 from fambench.report.wording import baseline_name, listed
 
 
@@ -26,19 +20,19 @@ def answers(findings: Findings, board: Leaderboard) -> list[Answer]:
 
 def _answer(findings: Findings, block: Variant, networks: list[str]) -> Answer:
     gains, name = findings.gains, str(block)
-    cost = _cost(findings, block, networks) if networks else _cost_alone(findings, block)
+    cost = cost_inside(findings, block, networks) if networks else cost_alone(findings, block)
     cost = " ".join(filter(None, [cost, slow_spelling_sentence(profile_alone(findings, block))]))
     if not findings.trained:
         return Answer(name, f"{name}:", "no verdict", cost or "It has no count or time; see below.")
     found = gains.overall(block)
     if found.value is None:
-        rows = (
-            findings.trained[network, each]
+        own, bare = (
+            [findings.trained[network, each].standing for network in gains.networks]
             for each in (block, BASELINE)
-            for network in gains.networks
         )
-        why = next((row.standing for row in rows if row.status != "ok"), None)
-        is_moot = why and why.status == "not applicable"
+        is_moot = all(each.status == "not applicable" for each in own)
+        is_baselines = not is_moot and not gains.ranked_networks
+        why = next((s for s in (bare if is_baselines else own) if s.status != "ok"), None)
         headline = (
             f"{name} does not apply here."
             if is_moot
@@ -146,52 +140,3 @@ def _next_step(findings: Findings, found: Difference) -> str | None:
         )
     seeds = max(found.seeds_needed, findings.suite.train.seeds + 1)
     return f"To resolve a gain of one point, run with --seeds {seeds}."
-
-
-def _cost(findings: Findings, block: Variant, networks: list[str]) -> str | None:
-    networks = [n for n in networks if n in findings.gains.networks] or networks
-    models = [Model(findings, network, block) for network in networks]
-    costs = []
-    for quantity in ("params", "macs"):
-        pairs = [(model.added(quantity), model.baseline.count(quantity)) for model in models]
-        known = [(added, whole) for added, whole in pairs if added is not None and whole]
-        if len(known) == len(pairs):
-            share = v.share_text(fmean(added / whole for added, whole in known))
-            amount = f"{fmean(added for added, _ in known):,.0f} parameters ({share})"
-            costs.append(amount if quantity == "params" else f"{share} more MACs")
-    times = [(model.latency.added_ms, model.latency.ratio()) for model in models]
-    if all(added and ratio for added, ratio in times):
-        added_ms = fmean(added.value for added, _ in times if added)
-        share = v.share_text(fmean(ratio.value for _, ratio in times if ratio) - 1)
-        is_clear = any(ratio and ratio.verdict in ("slower", "faster") for _, ratio in times)
-        each = "a patch" if labels.is_patched(findings) else "an image"
-        if was_busy([model.latency.cell for model in models]):
-            costs.append("a time that other work on the machine has obscured")
-        elif is_clear:
-            costs.append(f"{v.significant(added_ms)} ms {each} ({share})")
-        else:
-            costs.append("no time that stands out from the noise")
-    if not costs:
-        return None
-    what = "the trained network" if models[0].row and models[0].row.by_seed else "the network"
-    what = f"the {plural(len(models), 'network')}, on average" if models[1:] else what
-    text = f"It adds {listed(costs)} to {what}."
-    if prior_ms := mean_of(model.latency.prior_ms for model in models):
-        text += f" Making its prior takes {v.significant(prior_ms)} ms more."
-    return text
-
-
-def _cost_alone(findings: Findings, block: Variant) -> str | None:
-    cell, costs = findings.block_counts.get(block), []
-    if counted := cell and cell.result(Counted):
-        counts = counted.counts
-        costs += [
-            f"has {plural(counts.params, 'parameter')}",
-            f"does {counts.operations:,} operations",
-        ]
-    if median_ms := findings.latency(block, findings.block_timing).median_ms:
-        caveat = " on a busy machine" if was_busy([findings.block_timing]) else ""
-        costs.append(f"takes {v.significant(median_ms)} ms{caveat}")
-    return (
-        f"Alone at {shape_text(findings.suite.block_shape)}, it {listed(costs)}." if costs else None
-    )

@@ -44,7 +44,7 @@ def methods_paragraph(findings: Findings) -> str:
             "MACs are the multiply-accumulates of the convolutions and matrix products of one "
             "forward pass."
         )
-    if findings.all_latencies:
+    if any(each.timings for each in findings.all_latencies):
         processes = plural(findings.suite.time.processes, "fresh process")
         sentences.append(
             f"Latency is the median of interleaved rounds in {processes}, on "

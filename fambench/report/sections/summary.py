@@ -25,20 +25,21 @@ def summary_table(findings: Findings) -> Table:
     ]
     batched = [i for i, work in enumerate(works) if work.shape[0] > works[0].shape[0]][-1:]
     has_sd = findings.suite.train.seeds > 1
+    counted = labels.scale_of_counts(model.count_cell for model in models)
+    timed = labels.scale_of_times(model.latency.cell for model in models)
+    if not (counted and timed) or counted == timed:
+        counted = timed = ""  # the notes say it once
+    ways = [labels.workload_text(findings, work) if single[1:] else "" for work in works]
     columns = [
         NETWORK,
         Column("Method", is_text=True),
-        Column("Params (k)"),
-        Column("GMACs"),
-        *(
-            Column("Latency (ms)", labels.workload_text(findings, works[i]) if single[1:] else "")
-            for i in single
-        ),
+        Column("Params (k)", counted),
+        Column("GMACs", counted),
+        *(Column("Latency (ms)", ", ".join(filter(None, [timed, ways[i]]))) for i in single),
         *(
             Column(
                 "Patches/s" if labels.is_patched(findings) else "Images/s",
-                f"batch {works[i].shape[0]}"
-                + (f", {labels.workload_text(findings, works[i])}" if single[1:] else ""),
+                ", ".join(filter(None, [f"batch {works[i].shape[0]}", ways[i]])),
             )
             for i in batched
         ),
@@ -131,6 +132,9 @@ def absences_table(findings: Findings) -> Table:
             hit.setdefault((row.status, str(row.standing.reason)), []).append(
                 f"train {network} {name}"
             )
+        for short in (each for each in row.earlier if each.status == "diverged"):
+            where = f"train {network} {name} at {short.budget:.0%} of the steps"
+            hit.setdefault((short.status, str(short.standing.reason)), []).append(where)
     rows = [
         [
             v.status(status),
