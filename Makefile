@@ -42,7 +42,9 @@ test-lowest: .venv/installed-dev
 
 reference: .venv/installed
 	$(BIN)/fambench run quick --out reports/reference/quick
-	$(BIN)/fambench run standard --data $(DATA) --out reports/reference/standard
+	$(BIN)/fambench run standard --data $(DATA)/covid20-128 --out reports/reference/standard
+	$(BIN)/fambench run examples/hippocampus.toml --data $(DATA)/hippocampus \
+		--out reports/reference/hippocampus
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

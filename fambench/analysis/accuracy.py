@@ -96,6 +96,11 @@ class TrainedRow:
         return [score for score in scores if score is not None]
 
     @property
+    def unlearned_seeds(self) -> int:
+        """Those that do not beat the floors, though their mean may."""
+        return sum(s <= self.pass_mark.score for s in self.seed_scores) if self.pass_mark else 0
+
+    @property
     def score_sd(self) -> float | None:
         """The sample standard deviation over seeds."""
         is_known = self.score is not None and len(self.seed_scores) > 1
@@ -116,9 +121,10 @@ class TrainedRow:
         if self.score is None or self.pass_mark is None:
             return Standing("missing", "There is no floor, or nothing to find in the test set.")
         if self.score <= self.pass_mark.score:
-            metric, floor = self.scoring.headline.title, self.pass_mark.floor
+            floor = self.scoring.floors[self.pass_mark.floor]
             reason = (
-                f"Its {metric} does not beat the floor of {self.pass_mark.score:.2%} ({floor})."
+                f"A score of {self.score:.2%} does not beat the {self.pass_mark.score:.2%} that "
+                f"needs no network ({floor[0].lower()}{floor[1:]})."
             )
             return Standing("undertrained", f"{reason} Try more --steps.")
         return Standing("ok")

@@ -106,11 +106,10 @@ def _by_interval(estimate: Estimate, margin: float) -> Verdict:
 
 
 def _why_unusable(pairs: Sequence[Pair]) -> str:
-    sides = {"its baseline": {b.status for _, b in pairs}, "it": {a.status for a, _ in pairs}}
-    for who, statuses in sides.items():
-        if bad := sorted(statuses - {"ok"}):
-            return f"{who} is {' or '.join(bad)}"
-    return "it is not trained"
+    own, bare = (sorted({pair[side].status for pair in pairs} - {"ok"}) for side in (0, 1))
+    sides = {"its baseline": [] if own == ["not applicable"] else bare, "it": own}
+    said = [f"{who} is {' or '.join(bad)}" for who, bad in sides.items() if bad]
+    return " and ".join(said) or "it is not trained"
 
 
 def _tables(row: TrainedRow, metric: Metric) -> list[np.ndarray]:

@@ -7,6 +7,7 @@ from torch import nn
 
 from fambench.attention.adapter import required_inputs
 from fambench.attention.spec import BlockSpec
+from fambench.checking.fixes import IN_PLACE_FIX
 from fambench.networks.probing.recorder import tensors_in
 from fambench.records.checks import Problem, Trial
 
@@ -21,8 +22,12 @@ IMAGE_SIDE = 32
 def with_tested_advice(
     block: BlockSpec, problems: list[Problem], all_failed: bool, passes: Passes
 ) -> list[Problem]:
-    if problems and all_failed and (fix := _calling_fix(block, problems, passes)):
-        return [problem.model_copy(update={"fix": fix}) for problem in problems]
+    if problems and all_failed and (found := _other_way_to_call(block, problems, passes)):
+        other, fix = found
+        return [
+            problem.model_copy(update={"fix": fix}) if passes(other, problem.trial) else problem
+            for problem in problems
+        ]
     widths = {problem: _least_width(block, problem.trial, passes) for problem in problems}
     least = max(filter(None, widths.values()), default=None)
     skip = (
@@ -35,12 +40,16 @@ def with_tested_advice(
     ]
 
 
-def _calling_fix(block: BlockSpec, problems: list[Problem], passes: Passes) -> str | None:
+def _other_way_to_call(
+    block: BlockSpec, problems: list[Problem], passes: Passes
+) -> tuple[BlockSpec, str] | None:
+    if any(problem.fix == IN_PLACE_FIX for problem in problems):
+        return None  # an adapter's copy would only hide that
     widest_first = sorted((p.trial for p in problems), key=lambda trial: trial.shape[1] < 64)
     for option, value, meaning in _ways_to_call(block):
         other = block.with_options(**{option: value})
         if any(passes(other, trial) for trial in widest_first[:TRIALS_FOR_EACH_OPTION]):
-            return f"{meaning}, add ,{option}={value} to its spec"
+            return other, f"{meaning}, add ,{option}={value} to its spec"
     return None
 
 

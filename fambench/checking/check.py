@@ -20,13 +20,12 @@ GENERAL_SHAPES: dict[int, list[Shape]] = {
 SHRUNK_SIDE = {2: 32, 3: 8}
 
 
-def general_trials(spatial_dims: int = 2, min_channels: int = 1) -> list[Trial]:
+def general_trials(spatial_dims: int = 2) -> list[Trial]:
     """Narrow and wide, odd and tiny maps, in both modes."""
     return [
         Trial(shape=shape, training=training, narrowed=shape[1] == 4)
         for training in (False, True)
         for shape in GENERAL_SHAPES[spatial_dims]
-        if shape[1] >= min_channels
     ]
 
 

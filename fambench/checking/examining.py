@@ -11,7 +11,7 @@ from fambench.attention.adapter import Adapter
 from fambench.attention.prior_input import block_inputs, call_block, takes_gating
 from fambench.attention.spec import BlockSpec
 from fambench.attention.vetting import wake_silent_weights
-from fambench.checking.fixes import ZERO_WIDTH_FIX, fix_for
+from fambench.checking.fixes import IN_PLACE_FIX, ZERO_WIDTH_FIX, fix_for
 from fambench.checking.subjects import require_fit
 from fambench.errors import NotApplicableError, describe_error, without_folders
 from fambench.loading.sources import where
@@ -96,9 +96,7 @@ def _checked_output(block: nn.Module, inputs: list[Tensor]) -> Tensor:
             "return the gated features and not the gate, and pad so that the size is kept",
         )
     if not all(map(torch.equal, given, inputs)):
-        raise _ProblemError(
-            "it changes its input", "write `x = x * gate`, not `x *= gate` or inplace=True"
-        )
+        raise _ProblemError("it changes its input", IN_PLACE_FIX)
     if not output.isfinite().all():
         raise _ProblemError(
             "its output has NaN or infinity", "add an epsilon under divisions, roots and logs"

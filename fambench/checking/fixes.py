@@ -1,6 +1,7 @@
 """What usually lies behind an error in a block."""
 
 ZERO_WIDTH_FIX = "a hidden width came to 0; use max(4, channels // reduction)"
+IN_PLACE_FIX = "write `x = x * gate`, not `x *= gate` or inplace=True"
 DEVICE_FIX = "make tensors with device=features.device or as buffers, and do not call .cuda()"
 # Words in an error, and what usually lies behind them.
 FIXES = {
@@ -22,8 +23,12 @@ FIXES = {
     ),
     "required keyword": "give it as an option, as in SPEC,key=value",
     "unexpected keyword": "check the spelling of the option against the block's parameters",
-    "modified by an inplace": "write `x = x * gate` instead of `x *= gate`",
+    "modified by an inplace": IN_PLACE_FIX,
     "at least 1 at dimension 0": ZERO_WIDTH_FIX,
+    "mat1 and mat2": (
+        "a linear layer is built for one size of map, or for channels last; size it from the "
+        "channels alone, and try ,layout=tokens"
+    ),
     "feature size": "it is built for one size of map, so it cannot go at sites of several sizes",
     "% ": "make it pad the map to the multiple that it needs, or choose sizes that it divides",
     "divisible": "choose groups, heads and windows that divide the channels and sides, or pad",

@@ -87,6 +87,8 @@ def counted_network(
             site.register_forward_pre_hook(partial(note, name))
             for name, site in model.sites().items()
         ]
+        # A count that fails on shapes alone starts again on real tensors.
+        hooks.append(model.register_forward_pre_hook(lambda *_: calls.clear()))
         inputs = [torch.rand(shape[0], count, *shape[2:], device=device) for count in (shape[1], 1)]
         counts = count_ops(model, *inputs)
         for hook in hooks:

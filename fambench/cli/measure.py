@@ -1,7 +1,7 @@
 """`fambench count`, `time`, `check` and `list`: quick looks that need no run folder."""
 
 import sys
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Exit, Option
 
@@ -10,6 +10,7 @@ from fambench.cli.one_off import exit_on_absences, measured, request_of
 from fambench.errors import printable
 
 CHECK_HANG_SECONDS = 60
+CHECKED_IMAGE = "2x1x64x64"
 
 
 def count(
@@ -108,17 +109,27 @@ def time(
 
 def check(
     spec: Annotated[str, Argument(metavar="SPEC", help=options.SPEC_HELP)],
+    network: options.Networks = None,
     shape: Annotated[
-        str | None, Option(metavar="NxCxHxW", help="Try this shape too; add a side for 3-D.")
+        str | None,
+        Option(
+            metavar="NxCxHxW",
+            help=f"Try this shape too. With --network it is the image: {CHECKED_IMAGE} by default.",
+        ),
     ] = None,
 ) -> None:
-    """Try a block on awkward shapes, in seconds."""
+    """Try a block on awkward shapes, or at a network's sites."""
     from fambench.loading.syntax import options_text
     from fambench.measures.check import problems_and_remarks
 
-    request = request_of("check", [spec], None, shape, {}, hang_seconds=CHECK_HANG_SECONDS)
+    shapes: dict[str, Any] = {"block_shape": shape} if shape else {}
+    if network:
+        shapes = {"count": {"network_shape": shape or CHECKED_IMAGE}}
+    request = request_of("check", [spec], network, None, {}, hang_seconds=CHECK_HANG_SECONDS)
+    request = request.plus(shapes)
     results = measured(request, "cpu", "local").results
-    problems, remarks = problems_and_remarks(spec, results.cells[0], results.suite.block_shape)
+    alone_at = None if network else results.suite.block_shape
+    problems, remarks = problems_and_remarks(spec, results.cells[0], alone_at)
     for line in [*(f"FAIL {problem}" for problem in problems), *remarks]:
         print(printable(line))
     block = results.blocks[min(1, len(results.blocks) - 1)]
@@ -126,6 +137,8 @@ def check(
     if block.options and "(" not in name:
         name += f" ({options_text(block.options)})"
     print(f"{name} {'failed' if problems else 'passed'} the check.")
+    if problems and not network:
+        print("A run needs only the shapes that it uses. Add --network to check those alone.")
     if problems:
         raise Exit(1)
 

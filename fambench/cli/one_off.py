@@ -58,4 +58,5 @@ def exit_on_absences(findings: "Findings") -> None:
     for row in absences_table(findings).rows:
         print(printable(": ".join(value.text for value in row)), file=sys.stderr)
     if findings.results.failures():
+        print("`fambench check SPEC` looks for a fix to a block that fails.", file=sys.stderr)
         raise Exit(1)

@@ -31,6 +31,7 @@ class ShapeMode(TorchDispatchMode):
 
     @staticmethod
     def call(func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+        args = _without_host_floats(args)
         if not (_makes_new_tensors(func) and _on_shapes(args)) or "device" in kwargs:
             return func(*args, **kwargs)
         if name_of(func) in UNITS and func._overloadname == "input":
@@ -47,6 +48,18 @@ class ShapeMode(TorchDispatchMode):
             for shape, strides, dtype in _results[key]
         ]
         return made[0] if len(made) == 1 else tuple(made)
+
+
+def _without_host_floats(args: Any) -> Any:
+    """A block may make a constant on the CPU in `forward`. Its values decide no shape."""
+    if not (args and isinstance(args[0], Tensor) and args[0].is_meta):
+        return args
+    return tuple(
+        torch.empty_like(each, device="meta")
+        if isinstance(each, Tensor) and each.is_cpu and each.ndim and each.is_floating_point()
+        else each
+        for each in args
+    )
 
 
 def _on_shapes(args: Any) -> bool:

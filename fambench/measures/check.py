@@ -11,7 +11,7 @@ from fambench.checking.check import check_block, device_problem, general_trials
 from fambench.checking.subjects import require_fit
 from fambench.errors import NotApplicableError
 from fambench.execution.job import Context, Forecast, Job, RunsOn
-from fambench.measures.planner import MODELS, Planner, variant_of
+from fambench.measures.planner import MODELS, Planner, trials_in, variant_of
 from fambench.records.base import Shape
 from fambench.records.checks import Checked, Trial
 from fambench.records.results import Cell
@@ -27,15 +27,18 @@ class Checking:
         return len(planner.lineup.blocks)
 
     def jobs(self, planner: Planner) -> Iterator[Job]:
-        """The general check, on awkward shapes and on any that the user names."""
-        shape = planner.suite.block_shape
-        trials = general_trials(len(shape) - 2)
+        """On awkward shapes and on any that the user names, or else at the networks' sites."""
+        shape, image = planner.suite.block_shape, planner.suite.count.network_shape
+        general = general_trials(len(shape) - 2)
         if shape != PAPER_BLOCK_SHAPE:
-            trials += [Trial(shape=shape, training=training) for training in (False, True)]
-        return (
-            self._job(planner, block, trials)
-            for block in planner.lineup.attention or planner.lineup.blocks
-        )
+            general += [Trial(shape=shape, training=training) for training in (False, True)]
+        for block in planner.lineup.attention or planner.lineup.blocks:
+            at_sites = [
+                trial
+                for network in planner.lineup.networks
+                for trial in trials_in(network, block, image, 1, None, (False, True))
+            ]
+            yield self._job(planner, block, at_sites or general)
 
     def needed_by(self, planner: Planner, jobs: list[Job]) -> Iterator[Job]:
         """Training is checked apart, so that a crash in backward blocks nothing else."""
@@ -65,13 +68,13 @@ def check_cell(context: Context, block: BlockSpec, trials: list[Trial]) -> Check
     return check_block(block, trials, context.progress)
 
 
-def problems_and_remarks(spec: str, cell: Cell, shape: Shape) -> tuple[list[str], list[str]]:
-    """Of a general check: each distinct problem once, and what is worth knowing but no failure."""
+def problems_and_remarks(spec: str, cell: Cell, shape: Shape | None) -> tuple[list[str], list[str]]:
+    """Of a general check: each distinct problem once, and what to know of `shape`."""
     block = BlockSpec.parse(spec)
     if not (checked := cell.result(Checked)):
         return [cell.absence.reason] if cell.absence else [], []
     alike = {(re.sub(r"\d+", "", p.problem), p.fix): p for p in reversed(checked.problems)}
-    if alike:
+    if alike or shape is None:
         return [str(problem) for problem in reversed(alike.values())], []
     try:
         block.build(shape[1], spatial_dims=len(shape) - 2)

@@ -29,7 +29,7 @@ from fambench.measures.trained_models import (
     trained_networks,
     trained_subjects,
 )
-from fambench.records.base import Shape
+from fambench.records.base import Shape, plural
 from fambench.records.keys import key_of
 from fambench.records.recipe import LOSSES, Recipe
 from fambench.records.suite import MAX_SEEDS
@@ -161,13 +161,26 @@ class Training:
 
 def budgets_of(planner: Planner) -> list[float]:
     """The full one comes first. A run that can give verdicts must see whether a gain fades."""
-    settings, task = planner.suite.train, planner.task
-    assert task
+    settings = planner.suite.train
     if settings.budgets is not None:
         return sorted({1, *settings.budgets}, reverse=True)
-    units = {unit for split in planner.splits for unit in task.data.patient[split.test].tolist()}
-    gives_verdicts = settings.seeds >= MIN_SEEDS and len(units) >= MIN_UNITS
+    gives_verdicts = settings.seeds >= MIN_SEEDS and not why_no_verdicts(planner)
     return [1, SHORT_BUDGET] if gives_verdicts else [1]
+
+
+def why_no_verdicts(planner: Planner) -> str | None:
+    """What in the data rules them out, however many seeds are run."""
+    task = planner.task
+    assert task
+    units = {unit for split in planner.splits for unit in task.data.patient[split.test].tolist()}
+    if task.scoring.unit is None:
+        return "This run can give no verdict, since the data has no patient ids."
+    if len(units) < MIN_UNITS:
+        return (
+            f"This run can give no verdict: it tests {plural(len(units), task.scoring.unit)}, and "
+            f"one needs {MIN_UNITS}. train.folds = 3 in a suite file tests them all."
+        )
+    return None
 
 
 def _settled(planner: Planner, trained: TrainedNetwork) -> Recipe:

@@ -48,7 +48,10 @@ def report_files(results: Results, read_arrays: ReadArrays) -> dict[str, bytes]:
             }
             files["cases.html"] = html(page, pngs).encode()
     texts = {f"{name}.csv": csv_text(rows) for name, rows in all_rows(findings).items() if rows}
-    texts["tables/methods.tex"] = escaped(methods_paragraph(findings)) + "\n"
+    methods = escaped(methods_paragraph(findings))
+    for each in references(findings):
+        methods = methods.replace(f" ({each.citation})", f"~\\cite{{{each.key}}}")
+    texts["tables/methods.tex"] = f"{methods}\n"
     texts["tables/references.bib"] = "".join(f"{each.bibtex}\n" for each in references(findings))
     texts["results.json"] = results.model_dump_json()
     return files | {name: text.encode() for name, text in texts.items()}

@@ -110,13 +110,22 @@ def score_detail(findings: Findings) -> str:
     )
 
 
+def tested_on(findings: Findings) -> str | None:
+    """An outside test set is tested alone, unless the suite pools it with the rest."""
+    outside, splits = findings.suite.data.test_path, findings.results.splits
+    if not (outside and splits):
+        return findings.data_label
+    return outside if splits[0].by == "given" else f"{findings.data_label} and {outside}"
+
+
 def split_text(findings: Findings) -> str:
     splits, data = findings.results.splits, findings.data
     if not (data and splits):
         return ""
     first, how = splits[0], f"{len(splits)} folds" if splits[1:] else "a training and a test set"
     if first.by == "given":
-        text = "The data's own split was kept."
+        outside = findings.suite.data.test_path
+        text = f"The test set was {outside}." if outside else "The data's own split was kept."
         if removed := first.removed_from_training:
             text += (
                 f" {plural(removed, 'sample')} of a held-out patient or picture were taken out of "

@@ -14,7 +14,7 @@ from fambench.records.variant import Variant
 
 # Okabe and Ito's colours, then some of Paul Tol's. No twenty colours stay apart for everyone, so
 # blocks past the palette repeat it with another line and marker.
-PALETTE = ["#56B4E9", "#CC79A7", "#E69F00", "#332288", "#999933", "#882255", "#44AA99"]
+PALETTE = ["#CC79A7", "#E69F00", "#332288", "#56B4E9", "#999933", "#882255", "#44AA99"]
 FIXED = {"none": "#555555", "se": "#0072B2", "cbam": "#009E73", "fam": "#D55E00"}
 LINES: list[LineStyleType] = ["-", "--", ":", "-."]
 WIDTH = 9.0

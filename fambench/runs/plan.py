@@ -15,7 +15,7 @@ from fambench.measures import MEASURES
 from fambench.measures.check import Checking
 from fambench.measures.lineup import Lineup, describe_block, describe_network
 from fambench.measures.planner import Measure, Planner
-from fambench.measures.train import trained_networks
+from fambench.measures.train import trained_networks, why_no_verdicts
 from fambench.records.results import Described, Results
 from fambench.records.suite import SlurmSettings, Suite
 from fambench.runs.data_plan import plan_for
@@ -89,6 +89,8 @@ def plan_run(
         planner = replace(
             planner, splits=make_splits(task.data, train.split, train.folds, train.test_share)
         )
+        if train.seeds > 1 and (obstacle := why_no_verdicts(planner)):
+            progress.note(obstacle)
     jobs = [job for measure in measures for job in measure.jobs(planner)]
     if resources.executor != "inline":  # a block that fails there says so at once
         jobs = [*Checking().needed_by(planner, jobs), *jobs]

@@ -6,7 +6,7 @@ from torch import nn
 
 from fambench import BlockSpec
 from fambench.checking.check import GENERAL_TRIALS, check_block, device_problem
-from fambench.checking.subjects import block_peak_bytes, require_fit, site_trials
+from fambench.checking.subjects import block_peak_bytes, counted_network, require_fit, site_trials
 from fambench.errors import NotApplicableError, without_folders
 from fambench.networks.spec import NetworkSpec
 from fambench.records.checks import Trial
@@ -179,3 +179,21 @@ def test_a_skip_gate_is_tried_with_the_decoders_channels():
 
     same, wider = (Trial(shape=(2, 8, 4, 4), gating_channels=count) for count in (8, 16))
     assert [p.trial for p in check_block(BlockSpec.parse(Gate), [same, wider]).problems] == [wider]
+
+
+class MakingAConstant(nn.Module):
+    def forward(self, x):
+        return x + torch.ones(x.shape[-1])
+
+
+class ReadingValues(nn.Module):
+    def forward(self, x):
+        return x / float(x.abs().max() + 1)
+
+
+@pytest.mark.parametrize(
+    ("block", "counted_on"), [(MakingAConstant, "shapes"), (ReadingValues, "real tensors")]
+)
+def test_each_site_is_listed_once_however_it_is_counted(block, counted_on):
+    found = counted_network(NetworkSpec.parse("unet"), BlockSpec.parse(block), (1, 1, 32, 32), 0.1)
+    assert (len(found.sites), found.counts.counted_on) == (9, counted_on)

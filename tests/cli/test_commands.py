@@ -136,6 +136,13 @@ def test_check_and_list(tmp_path):
     )
     assert "returns 64x32x32" in fambench("check", "bad.py:Bad", cwd=tmp_path, status=1).stdout
     assert "not applicable" in fambench("check", "non-local").stdout
+    (tmp_path / "wide.py").write_text("from torch import nn\nwide = lambda c: nn.GroupNorm(128, c)")
+    assert (
+        "passed"
+        in fambench(
+            "check", "wide.py:wide", "--network", "unet,min_channels=128", cwd=tmp_path
+        ).stdout
+    )
     listed = fambench("list").stdout
     assert all(
         f"  {name} " in listed for name in ("criss-cross", "timm:NAME", "pspnet", "standard")

@@ -59,7 +59,7 @@ def test_resnet20():
     assert list(channels(model).values()) == [16] * 3 + [32] * 3 + [64] * 3
     steady_start(model.backbone, -2.0)
     assert model(torch.rand(2, 3, 32, 32)).shape == (2, 10)
-    assert not model.backbone.stages[0][0].branch(torch.rand(2, 16, 4, 4)).any()
+    assert 0 < model.backbone.stages[0][0].branch(torch.rand(2, 16, 4, 4)).abs().max() < 0.05
     assert model.backbone.head.bias.eq(-2).all()
     assert not NetworkSpec.parse("resnet20").is_the_papers
 

@@ -73,3 +73,9 @@ def test_a_run_lost_at_the_short_budget_is_named_and_no_time_is_claimed():
     assert "a run at the shorter budget has no score" in report
     assert "train unet se at 25% of the steps" in report
     assert "Latency" not in report
+
+
+def test_a_seed_that_did_not_learn_is_named():
+    cells = [*at_two_budgets("none", [[0.6] * 8] * 3)]
+    cells += at_two_budgets("se", [[0.01] * 8, [0.7] * 8, [0.7] * 8])
+    assert "It did not learn under 1 of 3 seeds" in report_of(cells)

@@ -38,7 +38,8 @@ def test_a_run_stored_by_an_earlier_release_opens_whole(stored, tmp_path):
     fambench("report", folder)
     for name in ("table2.csv", "table3.csv", "runs.csv", "timings.csv"):
         for then, now in zip(read_csv(stored / name), read_csv(folder / name), strict=True):
-            del then["reason"]  # wording may change, and figures may not
+            # Wording may change, and figures may not.
+            then = {key: value for key, value in then.items() if not key.endswith("reason")}
             for unit in ("steps", "seconds"):  # now `_to_target`, by a fairer rule
                 then.pop(f"{unit}_to_baseline", None)
             assert then.items() <= now.items()

@@ -130,3 +130,21 @@ def test_replacing_a_models_own_attention_and_loading_the_weights(tmp_path):
     weights = done.runs[done.runs.attention.str.startswith("eca")].weights.item()
     model = fambench.build_network(network, block, signature=done.results.signature)
     model.load_state_dict(load_file(done.folder / weights))
+
+
+def test_the_report_names_the_outside_test_set_and_what_else_the_user_chose(tmp_path):
+    (tmp_path / "prior.py").write_text(PRIOR)
+    outside = folders.colour_pictures(tmp_path / "elsewhere", count=14)
+    for picture in sorted(outside.rglob("*.png"), key=lambda path: path.name)[:20]:
+        picture.unlink()  # those that the training set has too
+    settings = {
+        "blocks": ["fam"],
+        "networks": ["unet,min_channels=16"],
+        "data": {"test_path": str(outside), "prior": f"{tmp_path}/prior.py:bright"},
+        "train": {"steps": 2},
+    }
+    done = run(tmp_path, folders.colour_pictures(tmp_path / "data"), **settings)
+    assert "DSC on elsewhere" in (done.folder / "report.md").read_text()
+    methods = (done.folder / "tables" / "methods.tex").read_text()
+    told = ("test set was elsewhere", "min\\_channels=16", "prior.py:bright", "\\cite{wu2022fam}")
+    assert [words for words in told if words not in methods] == []

@@ -65,7 +65,7 @@ def take_survey(order: Order, legend: Legend | None) -> Survey:
             decoded.spacing_mm,
             channels,
             image.dtype == np.uint8,
-            decoded.is_axis_guessed,
+            decoded.is_axis_guessed and order.reading.dims == 2,
         )
         if case.part != Part.TRAIN or (look.is_8_bit and image.ndim == 3 and not is_called_ct):
             return look

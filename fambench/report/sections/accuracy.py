@@ -84,7 +84,7 @@ def differences_table(findings: Findings) -> Table:
         BLOCK,
         Column("Against", is_text=True, is_condition=True),
         Column(f"{labels.score_title(findings)} gain (points)", "95% interval"),
-        Column("Verdict", is_text=True, is_condition=True),
+        Column("Verdict", is_text=True),
         Column("Smallest detectable gain", "points, at 80% power"),
         Column("Seeds to resolve one point"),
     ]

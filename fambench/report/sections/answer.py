@@ -15,7 +15,10 @@ from fambench.report.wording import baseline_name, listed
 
 
 def answers(findings: Findings, board: Leaderboard) -> list[Answer]:
-    return [_answer(findings, entry.block, board.networks) for entry in board.entries]
+    """The user's own blocks come first."""
+    ranked = [entry.block for entry in board.entries]
+    ranked.sort(key=lambda block: findings.blocks[block].standard_name is not None)
+    return [_answer(findings, block, board.networks) for block in ranked]
 
 
 def _answer(findings: Findings, block: Variant, networks: list[str]) -> Answer:
@@ -45,7 +48,7 @@ def _answer(findings: Findings, block: Variant, networks: list[str]) -> Answer:
         _gain(gains, block),
         _course(gains, block, found),
         cost,
-        _next_step(findings, found),
+        _unlearned(gains, block) or _next_step(findings, found),
     ]
     return Answer(
         name, _headline(gains, block, found), found.verdict, " ".join(filter(None, sentences))
@@ -115,6 +118,18 @@ def _course(gains: Gains, block: Variant, found: Difference) -> str | None:
     return None
 
 
+def _unlearned(gains: Gains, block: Variant) -> str | None:
+    for variant, who in ((block, "It"), (BASELINE, "The baseline")):
+        rows = [gains.rows[network, variant] for network in gains.ranked_networks]
+        if failed := sum(row.unlearned_seeds for row in rows):
+            runs = sum(len(row.seed_scores) for row in rows)
+            return (
+                f"{who} did not learn under {failed} of {runs} seeds, which blurs this result. "
+                "Try more --steps, or a lower train.learning_rate."
+            )
+    return None
+
+
 def _next_step(findings: Findings, found: Difference) -> str | None:
     scoring, reason = findings.results.scoring, found.reason or ""
     assert scoring
@@ -127,7 +142,7 @@ def _next_step(findings: Findings, found: Difference) -> str | None:
         fixes = {
             "no patient ids": "add patient ids to the data",
             "one seed": "run with --seeds 3",
-            "fewer than": f"test more {scoring.unit}s, for example with train.folds",
+            "fewer than": f"test more {scoring.unit}s, as with train.folds = 3 in a suite file",
         }
         needed = [fix for cause, fix in fixes.items() if cause in reason]
         return f"For a verdict, {listed(needed)}." if needed else None

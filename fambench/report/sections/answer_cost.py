@@ -13,13 +13,16 @@ from fambench.report import labels
 from fambench.report import values as v
 from fambench.report.wording import listed
 
+BUSY = "Its time is uncertain, since the machine was busy."
+
 
 def cost_inside(findings: Findings, block: Variant, networks: list[str]) -> str | None:
     networks = [n for n in networks if n in findings.gains.networks] or networks
     models = [Model(findings, network, block) for network in networks]
-    counts, time = _added_counts(models), _added_time(findings, models)
+    is_busy = was_busy(model.latency.cell for model in models)
+    counts, time = _added_counts(models), None if is_busy else _added_time(findings, models)
     if not (counts or time):
-        return None
+        return BUSY if is_busy else None
     what = "the trained network" if models[0].row and models[0].row.by_seed else "the network"
     what = f"the {plural(len(models), 'network')}, on average" if models[1:] else what
     counted = labels.scale_of_counts(model.count_cell for model in models)
@@ -29,7 +32,9 @@ def cost_inside(findings: Findings, block: Variant, networks: list[str]) -> str 
     else:
         opening = "It" if findings.trained else f"At {counted or timed}, it"
         text = f"{opening} adds {listed(filter(None, [*counts, time]))} to {what}."
-    if prior_ms := mean_of(model.latency.prior_ms for model in models):
+    if is_busy:
+        text += f" {BUSY}"
+    elif prior_ms := mean_of(model.latency.prior_ms for model in models):
         text += f" Making its prior takes {v.significant(prior_ms)} ms more."
     return text
 
@@ -52,8 +57,6 @@ def _added_time(findings: Findings, models: list[Model]) -> str | None:
     ratios = [ratio for each in latencies if (ratio := each.ratio())]
     if min(len(added), len(ratios)) < len(models):
         return None
-    if was_busy(each.cell for each in latencies):
-        return "a time that other work on the machine has obscured"
     if not any(ratio.verdict in ("slower", "faster") for ratio in ratios):
         return "no time that stands out from the noise"
     each = "a patch" if labels.is_patched(findings) else "an image"

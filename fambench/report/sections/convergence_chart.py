@@ -29,6 +29,7 @@ def convergence_chart(findings: Findings, looks: Looks) -> Picture | None:
     variants = [
         v for v in findings.gains.variants if any(runs[n, v] for n in findings.gains.networks)
     ]
+    widths = {row.recipe.width for row in findings.trained.values()}
     for index, (network, is_validation) in enumerate(panels):
         axes, recipe = (
             figure.add_subplot(rows, columns, index + 1),
@@ -39,10 +40,8 @@ def convergence_chart(findings: Findings, looks: Looks) -> Picture | None:
         lost = sum(
             findings.trained[network, v].status == "diverged" for v in findings.gains.variants
         )
-        axes.set_title(
-            f"{network}, {labels.width_text([recipe.width])}"
-            + (f"\n{lost} diverged" if lost else "")
-        )
+        title = f"{network}, {labels.width_text([recipe.width])}" if len(widths) > 1 else network
+        axes.set_title(f"{title}\n{lost} diverged" if lost else title)
         axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
         axes.set_xlabel("Step" if index >= len(panels) - columns else "")
         if is_validation:

@@ -108,9 +108,10 @@ def added_table(findings: Findings) -> Table:
         Column("Operations (%)"),
     ]
     notes = [
-        "Exact differences from the network without attention, at "
-        f"{labels.count_scale(findings)}. Resizing the prior is included."
+        f"Exact differences from the network without attention, at {labels.count_scale(findings)}."
     ]
+    if any(block.takes_prior for block in findings.blocks.values()):
+        notes.append("Resizing the prior is included.")
     return Table("added-counts", "What each block adds", columns, rows, notes)
 
 

@@ -68,7 +68,7 @@ def pareto_chart(findings: Findings, board: Leaderboard, looks: Looks) -> Pictur
 def budget_chart(findings: Findings, looks: Looks) -> Picture | None:
     """A row for each network: the baseline's score, and beside it every gain over it."""
     networks = [
-        n for n in findings.gains.networks if len(_scored(findings.trained[n, BASELINE])) > 1
+        n for n in findings.gains.ranked_networks if len(_scored(findings.trained[n, BASELINE])) > 1
     ]
     if not networks:
         return None
@@ -102,13 +102,15 @@ def budget_chart(findings: Findings, looks: Looks) -> Picture | None:
     caption = (
         "Each gain against the training budget. Every budget is a run of its own, with a whole "
         "schedule. A gain that shrinks as the baseline improves is a head start. Bars are 95% "
-        "intervals, and dashes are single seeds."
+        "intervals, where both networks beat the floors. Dashes are single seeds."
     )
     return Picture("budgets", caption, figure)
 
 
 def _scored(row: TrainedRow) -> dict[float, TrainedRow]:
-    return {each.budget: each for each in (*row.earlier, row) if each.score is not None}
+    """A row that has not learned by the full budget has no gain to show."""
+    rows = (*row.earlier, row) if row.status == "ok" else ()
+    return {each.budget: each for each in rows if each.score is not None}
 
 
 def _plot_gains(

@@ -1,6 +1,7 @@
 """A paragraph on the method, with its references, that can be pasted into a paper."""
 
 from fambench.analysis.findings import Findings
+from fambench.loading.syntax import options_text
 from fambench.records.base import plural
 from fambench.records.recipe import Recipe
 from fambench.records.results import Described
@@ -31,12 +32,19 @@ def references(findings: Findings) -> list[Reference]:
 
 
 def methods_paragraph(findings: Findings) -> str:
-    blocks, networks = [findings.blocks[each] for each in findings.attention], _networks(findings)
+    networks = _networks(findings)
+    scored = {variant for (_, variant), row in findings.trained.items() if row.score is not None}
+    blocks = [findings.blocks[b] for b in findings.attention if b in scored or not findings.trained]
     place = f" in {listed(map(_cited, networks))}" if networks else ""
     sentences = [
         f"We measured {listed(map(_cited, blocks)) or 'no attention'}{place} with fambench "
         f"{findings.results.fambench_version}."
     ]
+    for network in (each for each in networks if each.options):
+        verb = "started from pretrained weights, and " if network.options.get("pretrained") else ""
+        sentences.append(f"{network.name} {verb}was built with {options_text(network.options)}.")
+    if (prior := findings.suite.data.prior) and any(block.takes_prior for block in blocks):
+        sentences.append(f"The prior was made from each image by {prior}.")
     if findings.trained:
         sentences += [*_training(findings), *_scoring(findings)]
     if findings.network_counts or findings.block_counts or findings.trained_counts:
@@ -88,7 +96,7 @@ def _scoring(findings: Findings) -> list[str]:
     scoring, row = findings.results.scoring, next(iter(findings.trained.values()))
     assert scoring
     recalibrated = (
-        ", after recomputing BatchNorm's statistics on training data"
+        ", after recomputing any BatchNorm statistics on training data"
         if row.recipe.recalibrate
         else ""
     )

@@ -91,7 +91,7 @@ def _notes(findings: Findings, models: list[Model]) -> list[str]:
         seeds = findings.suite.train.seeds
         spread = f"The SD is over {seeds} seeds." if seeds > 1 else "There is one seed."
         notes.append(
-            f"{labels.score_title(findings)} on {findings.data_label}: "
+            f"{labels.score_title(findings)} on {labels.tested_on(findings)}: "
             f"{labels.score_detail(findings)}. {spread}"
         )
     if any(model.variant.control == "prior-input" for model in models):
