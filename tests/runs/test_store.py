@@ -36,7 +36,8 @@ def test_a_run_stored_by_an_earlier_release_opens_whole(stored, tmp_path):
         == from_store
     )
     fambench("report", folder)
-    for name in ("table2.csv", "table3.csv", "runs.csv", "timings.csv"):
+    # The leaderboard is an opinion, whose rules may improve.
+    for name in {path.name for path in stored.glob("*.csv")} - {"leaderboard.csv"}:
         for then, now in zip(read_csv(stored / name), read_csv(folder / name), strict=True):
             # Wording may change, and figures may not.
             then = {key: value for key, value in then.items() if not key.endswith("reason")}
