@@ -22,6 +22,8 @@ LOAD_LIMIT = 0.15
 # Student's t at 97.5%, for 1 to 9 degrees of freedom.
 STUDENT = (12.706, 4.303, 3.182, 2.776, 2.571, 2.447, 2.365, 2.306, 2.262)
 MAX_PROCESSES = len(STUDENT) + 1
+# A run's processes share the state that the machine is in for a while, so each counts for less.
+PROCESS_WEIGHT = 0.5
 Mode = Literal["inference", "forward+backward"]
 
 # These are timed beside the blocks, whose names may not start with "(". Programs read the minimal
@@ -111,7 +113,8 @@ class Timings(Record):
         scaled, unscaled = (log, exp) if is_positive else (float, float)
         ends = [0, *accumulate(self.process_rounds)]
         medians = [scaled(median(values[first:last])) for first, last in pairwise(ends)]
-        centre, reach = fmean(medians), STUDENT[count - 2] * stdev(medians) / sqrt(count)
+        centre = fmean(medians)
+        reach = STUDENT[count - 2] * stdev(medians) / sqrt(PROCESS_WEIGHT * count)
         low, high = unscaled(centre - reach), unscaled(centre + reach)
         return Interval(value=within.value, low=min(low, within.low), high=max(high, within.high))
 

@@ -30,9 +30,10 @@ def in_processes(ratios, generator):
     return Timings.of_processes(parts).ratio("b", "a")
 
 
-def test_intervals_of_repeated_runs_overlap_when_processes_differ():
+def test_intervals_of_repeated_runs_overlap_when_processes_differ_and_the_machine_drifts():
     generator = np.random.default_rng(0)
-    runs = [in_processes(8 * np.exp(generator.normal(0, 0.1, 4)), generator) for _ in range(150)]
+    drifts = generator.normal(0, 0.05, 150)
+    runs = [in_processes(8 * np.exp(generator.normal(d, 0.1, 4)), generator) for d in drifts]
     apart = [a.low > b.high or b.low > a.high for index, a in enumerate(runs) for b in runs[:index]]
     assert np.mean(apart) <= 0.02
     assert pytest.approx(stats.t.ppf(0.975, range(1, 10)), abs=1e-3) == STUDENT
