@@ -85,7 +85,9 @@ def at_two_budgets(block, dices, early=None, **options):
     ]
 
 
-def count_cell(block, params, macs, network="unet", unknown=None, kind="count-network"):
+def count_cell(
+    block, params, macs, network="unet", unknown=None, kind="count-network", shape=SHAPE
+):
     counts = OpCounts(
         params=params,
         macs=macs,
@@ -96,7 +98,7 @@ def count_cell(block, params, macs, network="unet", unknown=None, kind="count-ne
     )
     return cell(
         kind,
-        Counted(shape=SHAPE, width=1, counts=counts),
+        Counted(shape=shape, width=1, counts=counts),
         network=network,
         variant=Variant(block=block),
         shape=SHAPE,

@@ -1,5 +1,6 @@
 """The words that say what a figure was measured on."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 
 from fambench import __version__
@@ -30,17 +31,24 @@ def width_text(widths: Iterable[float | None]) -> str:
     return f"width {known[0]:g}" + (f" to {known[-1]:g}" if len(known) > 1 else "")
 
 
-def _scale(widths: Iterable[float | None], shapes: Iterable[Shape]) -> str:
-    """Networks may pad one image to different shapes."""
-    return f"{width_text(widths)}, {' or '.join(map(shape_text, sorted(set(shapes))))}"
+def _scale(runs: Iterable[tuple[Cell, float | None, Shape]]) -> str:
+    """Networks may pad one image to different shapes, so those with a larger one are named."""
+    widths, networks = [], defaultdict[Shape, dict[str | None, None]](dict)
+    for cell, width, shape in runs:
+        widths.append(width)
+        networks[shape][cell.network] = None
+    if not widths:
+        return ""
+    smallest, *larger = sorted(networks)
+    others = "; ".join(f"{shape_text(shape)} in {listed(networks[shape])}" for shape in larger)
+    return f"{width_text(widths)}, {shape_text(smallest)}" + (f" ({others})" if others else "")
 
 
 def scale_of_counts(cells: Iterable[Cell | None]) -> str:
-    counted = [found for cell in cells if cell and (found := cell.result(Counted))]
-    return (
-        _scale((each.width for each in counted), (each.shape for each in counted))
-        if counted
-        else ""
+    return _scale(
+        (cell, counted.width, counted.shape)
+        for cell in cells
+        if cell and (counted := cell.result(Counted))
     )
 
 
@@ -49,9 +57,11 @@ def count_scale(findings: Findings) -> str:
 
 
 def scale_of_times(cells: Iterable[Cell | None]) -> str:
-    groups = [found for cell in cells if cell and (found := cell.result(TimingGroup))]
-    shapes = (group.padded_shape or group.workload.shape for group in groups)
-    return _scale((group.width for group in groups), shapes) if groups else ""
+    return _scale(
+        (cell, group.width, group.padded_shape or group.workload.shape)
+        for cell in cells
+        if cell and (group := cell.result(TimingGroup))
+    )
 
 
 def network_time_scale(findings: Findings) -> str:

@@ -17,6 +17,15 @@ def report_of(cells):
     return report_files(run_of(cells), lambda key: None)["report.md"].decode()
 
 
+def test_a_network_that_pads_the_image_is_named_beside_its_shape():
+    cells = [
+        count_cell(block, params, 100, network, shape=(1, 1, 48, width))
+        for network, width in (("fcn", 64), ("unet", 48))
+        for block, params in (("none", 10), ("se", 12))
+    ]
+    assert "Counts are at full width, 1x1x48x48 (1x1x48x64 in fcn)." in report_of(cells)
+
+
 def test_the_markdown_of_a_large_run_is_short_until_it_is_unfolded():
     generator, cells = np.random.default_rng(0), []
     for number in range(12):

@@ -12,9 +12,13 @@ from fambench.report.wording import listed
 
 
 def leaderboard_table(findings: Findings, board: Leaderboard) -> Table:
-    trained, counted = "to the trained model", labels.count_scale(findings)
+    trained = "to the trained model"
+    counted, as_trained = (
+        labels.scale_of_counts(cell for cell in counts.values() if cell.network in board.networks)
+        for counts in (findings.network_counts, findings.trained_counts)
+    )
     # Where the networks were counted as they were trained, two columns would only repeat others.
-    is_one_scale = labels.scale_of_counts(findings.trained_counts.values()) == counted
+    is_one_scale = as_trained == counted
     has_other_times = not is_one_scale or not findings.trained_timings
     columns = [
         BLOCK,
