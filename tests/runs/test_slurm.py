@@ -40,7 +40,9 @@ def test_a_detached_and_pre_empted_run_equals_a_local_one(tmp_path):
     )
     ledger = out / "store" / "slurm" / "submitted.json"
     ids = json.loads(ledger.read_text())
-    assert all("_" in job_id for job_id in ids.values())  # tasks of arrays
+    cells = load(out).results.cells
+    # Tasks of arrays. A kind of cell that needs only one job gets a plain one.
+    assert all("_" in ids[cell.key] for cell in cells if cell.kind == "train")
     assert "Partial:" in (out / "report.md").read_text()
 
     # The signal that Slurm sends before it pre-empts a job, or at its time limit.
@@ -48,8 +50,9 @@ def test_a_detached_and_pre_empted_run_equals_a_local_one(tmp_path):
         lambda: next((out / "store" / "checkpoints").glob("*.safetensors"), None)
     )
     job_id = ids[checkpoint.stem]
-    slurm("scancel", "--signal=USR2", job_id)
-    wait_until(lambda: "JobState=PENDING" in slurm("scontrol", "show", "job", job_id))
+    with subprocess.Popen(["scancel", "--signal=USR2", job_id]) as signalling:
+        wait_until(lambda: "JobState=PENDING" in slurm("scontrol", "show", "job", job_id))
+        signalling.kill()  # it can go on retrying, if the job was quick to requeue itself
     slurm("scontrol", "update", f"JobId={job_id}", "StartTime=now")  # or it waits two minutes
 
     fambench(*on_cluster)  # as from a new shell: waits for the queued jobs, and submits none
